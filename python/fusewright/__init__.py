@@ -1,0 +1,1 @@
+"""Fusewright makes PyTorch models fast on your own hardware, and proves it."""

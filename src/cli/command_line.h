@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "registry/command.h"
+
+namespace fusewright {
+
+struct Invocation {
+  const Command* command = nullptr;  // Null when only help or the version was asked for.
+  Json options;                      // As typed; resolve_arguments checks them.
+  bool as_json = false;
+  std::string help;
+};
+
+Invocation parse_command_line(const std::vector<Command>& commands, int argc, const char* const* argv);
+
+}  // namespace fusewright

@@ -1,0 +1,1 @@
+fusewright_layer(registry USES support)

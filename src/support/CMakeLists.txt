@@ -1,0 +1,1 @@
+fusewright_layer(support USES base driver LIBRARIES deps::archive)

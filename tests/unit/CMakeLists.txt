@@ -1,0 +1,10 @@
+fusewright_static_library(testing gtest_main gtest rapidcheck)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+get_property(libraries GLOBAL PROPERTY FUSEWRIGHT_LIBRARIES)
+add_executable(unit_tests ${sources})
+target_include_directories(unit_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(unit_tests PRIVATE FUSEWRIGHT_TESTS_FOLDER="${PROJECT_SOURCE_DIR}/tests")
+target_compile_options(unit_tests PRIVATE -O0)
+target_link_libraries(unit_tests PRIVATE ${libraries} deps::testing)
+add_test(NAME unit_tests COMMAND unit_tests)
