@@ -1,9 +1,12 @@
 #include "commands/table.h"
 
+#include "commands/doctor.h"
+
 namespace fusewright {
 
 std::vector<Command> command_table() {
   std::vector<Command> table;
+  table.push_back(doctor_command());
   return table;
 }
 

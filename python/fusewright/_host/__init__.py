@@ -1,0 +1,1 @@
+"""What the Fusewright program runs in Python: whatever must touch a live PyTorch object."""

@@ -1,0 +1,45 @@
+"""Failures, sorted by whose fault they are."""
+
+import contextlib
+import os
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+
+class HostError(Exception):
+    """`kind` is "input", "environment" or "internal", and decides the program's exit status."""
+
+    def __init__(self, message: str, kind: str = "input") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+def is_users_file(name: str) -> bool:
+    ours = str(Path(__file__).parents[1])
+    libraries = (sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
+    return os.path.isfile(name) and not name.startswith((ours, *libraries)) and "site-packages" not in name
+
+
+def describe(error: BaseException) -> str:
+    """The exception under the user's own lines of its traceback."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users_file(frame.filename)]
+    lines = [f"  {frame.filename}:{frame.lineno}, in {frame.name}\n    {frame.line}" for frame in frames[-8:]]
+    if isinstance(error, SyntaxError) and error.filename:
+        lines.append(f"  {error.filename}:{error.lineno}\n    {(error.text or '').strip()}")
+    message = error.msg if isinstance(error, SyntaxError) else str(error)
+    first_paragraph = message.strip().split("\n\n")[0][:1500]
+    return "\n".join([*lines, f"{type(error).__name__}: {first_paragraph}"])
+
+
+@contextlib.contextmanager
+def blaming_user(doing: str, advice: str = "") -> Iterator[None]:
+    """Turns whatever the user's code raises, `sys.exit` included, into one clear message."""
+    try:
+        yield
+    except HostError:
+        raise
+    except (Exception, SystemExit) as error:
+        kind = "environment" if type(error).__name__ in ("OutOfMemoryError", "MemoryError") else "input"
+        raise HostError(f"{doing}:\n{describe(error)}\n{advice}".rstrip(), kind) from error

@@ -1,0 +1,38 @@
+"""Facts about this Python and its PyTorch."""
+
+import functools
+import platform
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def python() -> dict[str, Any]:
+    return {"version": platform.python_version(), "executable": sys.executable}
+
+
+@functools.cache
+def cuda_library(name: str) -> str:
+    """The copy of one of NVIDIA's libraries that goes with PyTorch's CUDA, or "" if there is none."""
+    import torch
+
+    file = f"lib{name}.so.{(torch.version.cuda or '*').split('.')[0]}"
+    places = [
+        (Path(folder) / "nvidia", f"*/lib/{file}")
+        for folder in (str(Path(torch.__file__).parents[1]), *sys.path)
+    ]
+    places += [(Path(sys.prefix) / "lib", file), (Path("/usr/local/cuda"), f"lib64/{file}")]
+    places += [(Path("/usr/local/cuda"), f"extras/CUPTI/lib64/{file}"), (Path("/usr/lib"), f"*/{file}")]
+    return next((str(path) for folder, pattern in places for path in sorted(folder.glob(pattern))), "")
+
+
+def pytorch() -> dict[str, Any]:
+    import torch
+
+    return {
+        "version": str(torch.__version__),
+        "cuda": torch.version.cuda,
+        "gpus": torch.cuda.device_count() if torch.version.cuda and torch.cuda.is_available() else 0,
+        "nvrtc": cuda_library("nvrtc"),
+        "cupti": cuda_library("cupti"),
+    }

@@ -1,0 +1,135 @@
+#include "measure/gpu_timer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "measure/activity_trace.h"
+#include "measure/device_files.h"
+
+namespace fusewright {
+namespace {
+
+constexpr const char* kGate = "fusewright_gate";
+constexpr const char* kEmptyL2 = "fusewright_empty_l2";
+constexpr unsigned kMapIntoDevice = 2;  // CU_MEMHOSTALLOC_DEVICEMAP
+
+void fill_with_zeros(const cuda::Memory& memory, int64_t bytes) {
+  cuda::check(cuda::api().memory_set(memory.data(), 0, bytes, nullptr), "clearing memory");
+}
+
+// Each run starts with the emptying of L2, and the device is idle on both sides of that.
+std::vector<std::vector<Activity>> split_into_runs(std::vector<Activity> activities) {
+  std::vector<std::vector<Activity>> runs;
+  for (Activity& activity : activities) {
+    if (activity.name == kEmptyL2) {
+      runs.emplace_back();
+    } else if (activity.name != kGate && !runs.empty()) {
+      runs.back().push_back(std::move(activity));
+    }
+  }
+  return runs;
+}
+
+// Also makes the run's times count from its first activity.
+double span_of(std::vector<Activity>& run) {
+  const double origin = run.empty() ? 0 : run.front().start_us;
+  double span = 0;
+  for (Activity& activity : run) {
+    activity.start_us -= origin;
+    span = std::max(span, activity.start_us + activity.duration_us);
+  }
+  return span;
+}
+
+}  // namespace
+
+GpuTimer::GpuTimer(const GpuFacts& gpu, const Nvrtc& nvrtc, std::string cupti_path)
+    : gpu_(gpu),
+      cupti_path_(std::move(cupti_path)),
+      kernels_(
+          nvrtc.compile(instrument_device_source("timer_kernels.cu"), cuda_architecture(gpu.capability))),
+      filler_bytes_(5 * gpu.l2_bytes),
+      filler_(filler_bytes_) {
+  fill_with_zeros(filler_, filler_bytes_);
+  void* pinned = nullptr;
+  cuda::check(cuda::api().host_allocate(&pinned, sizeof(int), kMapIntoDevice), "allocating pinned memory");
+  released_ticket_.reset(pinned, cuda::api().host_free);
+  *static_cast<int*>(pinned) = 0;
+}
+
+void GpuTimer::read(const char* kernel, const cuda::Memory& zeros, int64_t bytes, int blocks,
+                    int threads) const {
+  void* data = zeros.data();
+  int64_t count = bytes / 16;
+  void* arguments[] = {&data, &count, &data};
+  cuda::launch(kernels_.function(kernel), {.grid = {unsigned(blocks), 1, 1}, .threads = unsigned(threads)},
+               arguments);
+}
+
+void GpuTimer::run_behind_gate(const std::function<void()>& call, double gate_limit_seconds) {
+  read(kEmptyL2, filler_, filler_bytes_, 8 * gpu_.multiprocessors, 256);
+  cuda::synchronize();
+  void* released = released_ticket_.get();
+  auto limit_ns = static_cast<uint64_t>(gate_limit_seconds * 1e9);
+  ++ticket_;
+  void* arguments[] = {&released, &ticket_, &limit_ns};
+  cuda::launch(kernels_.function(kGate), {}, arguments);
+  call();
+  *static_cast<volatile int*>(released) = ticket_;
+  cuda::synchronize();
+}
+
+Timing GpuTimer::time(const std::function<void()>& call, const TimingEffort& effort) {
+  // The host's own time is taken before tracing starts, since tracing slows each launch.
+  std::vector<double> host_us;
+  const Stopwatch warming;
+  for (int run = 0;
+       run < std::max(effort.warm_up_runs, 1) || (run < 20 && warming.seconds() < effort.seconds / 20);
+       ++run) {
+    const Stopwatch watch;
+    call();
+    host_us.push_back(1e6 * watch.seconds());
+    cuda::synchronize();
+  }
+  const double gate_limit_seconds = std::min(0.1, 0.005 + 4e-6 * std::ranges::min(host_us));
+
+  ActivityTrace trace(cupti_path_);
+  const Stopwatch total;
+  size_t run_count = 0;
+  for (; effort.wants_more(static_cast<int>(run_count), total.seconds()); ++run_count) {
+    run_behind_gate(call, gate_limit_seconds);
+  }
+  std::vector<std::vector<Activity>> runs = split_into_runs(trace.take());
+  if (runs.size() != run_count)
+    throw environment_error("CUPTI recorded {} of {} runs", runs.size(), run_count);
+
+  Timing timing{.host_us = quantile(host_us, 0.5)};
+  for (auto& run : runs) timing.samples_us.push_back(span_of(run));
+  const double median = timing.median_us();
+  const auto nearest =
+      std::ranges::min_element(timing.samples_us, {}, [&](double us) { return std::abs(us - median); });
+  if (!runs.empty()) timing.activities = std::move(runs[nearest - timing.samples_us.begin()]);
+  return timing;
+}
+
+double GpuTimer::plain_read_us(int64_t bytes) {
+  // Past this size the time grows in proportion.
+  const int64_t sampled = std::clamp<int64_t>(bytes, 16, int64_t{1} << 30);
+  const cuda::Memory zeros(sampled);
+  fill_with_zeros(zeros, sampled);
+  double best = INFINITY;
+  for (const int threads : {128, 256, 512}) {
+    const int64_t one_pass = (sampled + 64 * threads - 1) / (64 * threads);
+    const int64_t resident = gpu_.multiprocessors * (gpu_.max_threads_per_multiprocessor / threads);
+    for (const int64_t blocks : {one_pass, std::min(one_pass, resident), std::min(one_pass, resident / 2)}) {
+      const auto call = [&] {
+        read("fusewright_plain_read", zeros, sampled, static_cast<int>(blocks), threads);
+      };
+      best = std::min(best, time(call, {.max_runs = 25, .seconds = 0.02}).median_us());
+    }
+  }
+  return best * std::max(1.0, static_cast<double>(bytes) / static_cast<double>(sampled));
+}
+
+}  // namespace fusewright

@@ -1,0 +1,1 @@
+fusewright_layer(toolchain USES support)
