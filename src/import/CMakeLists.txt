@@ -1,0 +1,1 @@
+fusewright_layer(import USES ir support)

@@ -1,0 +1,238 @@
+// Matmul, convolution, pooling and normalisation.
+
+#include <numeric>
+
+#include "base/text.h"
+#include "import/aten/aten_node.h"
+#include "import/ops/movement.h"
+#include "import/ops/reductions.h"
+#include "import/ops/windows.h"
+
+namespace fusewright {
+namespace {
+
+constexpr int64_t kTinyMultiplications = 1 << 18;
+
+// Generated kernels win where the bytes of one operand are the cost, or the work is too little to matter.
+bool library_is_faster(const Builder& builder, ValueId left, ValueId right, const Shape& shape) {
+  const int64_t rows = shape.end()[-2]->range.high;
+  const int64_t columns = shape.back()->range.high;
+  if (!is_float(builder.dtype(left)) || rows == 1 || columns == 1) return false;
+  if (max_elements(shape) * builder.shape(left).back()->range.high <= kTinyMultiplications) return false;
+  const auto is_narrow_weight = [&](ValueId operand) {
+    return builder.is_decoded(operand) || (builder.is_fixed(operand) && size_of(builder.dtype(operand)) == 2);
+  };
+  const int64_t batches = max_elements(shape) / (rows * columns);
+  return !(batches * rows <= kMostSkinnyRows && is_narrow_weight(right)) &&
+         !(batches * columns <= kMostSkinnyRows && is_narrow_weight(left));
+}
+
+ValueId matrix_product(AtenNode& node, const char* left_name, const char* right_name) {
+  Builder& builder = node.builder;
+  const ValueId left = node.tensor(left_name);
+  const ValueId right = node.tensor(right_name);
+  if (node.may_call_library && library_is_faster(builder, left, right, node.shape())) throw LeftToLibrary();
+  return builder.contract(node.shape(), builder.shape(left).back(), node.dtype(),
+                          [&](const Index& index, Expr step) {
+                            Index in_left = index;
+                            Index in_right = index;
+                            in_left.back() = in_right.end()[-2] = step;
+                            return promote(builder.at(left, in_left), node.dtype()) *
+                                   promote(builder.at(right, in_right), node.dtype());
+                          });
+}
+
+ValueId addmm(AtenNode& node) {
+  const ValueId product = matrix_product(node, "mat1", "mat2");
+  return node.map([&](const Index& index) {
+    const Expr scaled = node.builder.at(product, index) * node.operand_or(1, "alpha", index, node.dtype());
+    const Expr bias = node.operand("self", index, node.dtype());
+    const Expr beta = node.operand_or(1, "beta", index, node.dtype());
+    return beta.is_constant(0) ? scaled : scaled + bias * beta;
+  });
+}
+
+// A list of one entry stands for that entry in each dimension.
+std::vector<int64_t> per_dimension(AtenNode& node, const char* name, size_t spatial,
+                                   std::vector<int64_t> otherwise) {
+  std::vector<int64_t> values = node.integers(name, std::move(otherwise));
+  if (values.size() == 1) values.resize(spatial, values[0]);
+  if (values.size() != spatial) throw Unsupported(fmt::format("its '{}' has the wrong length", name));
+  return values;
+}
+
+Window window_arguments(AtenNode& node, const std::vector<int64_t>& size,
+                        const std::vector<int64_t>& default_stride) {
+  return {size, per_dimension(node, "stride", size.size(), default_stride),
+          per_dimension(node, "padding", size.size(), {0}),
+          per_dimension(node, "dilation", size.size(), {1})};
+}
+
+Window pooling_window(AtenNode& node, size_t spatial) {
+  node.ignore({"ceil_mode"});  // The result's shape says as much.
+  const std::vector<int64_t> size = per_dimension(node, "kernel_size", spatial, {});
+  return window_arguments(node, size, size);
+}
+
+Expr per_channel(AtenNode& node, const char* name, double otherwise, const Index& index, DType dtype) {
+  return node.operand_or(otherwise, name, {index.at(1)}, dtype);
+}
+
+ValueId convolve(AtenNode& node) {
+  if (node.may_call_library && is_float(node.dtype())) throw LeftToLibrary();
+  const ValueId weight = node.tensor("weight");
+  const Shape filter = node.builder.shape(weight);
+  std::vector<int64_t> size;
+  std::transform(filter.begin() + 2, filter.end(), std::back_inserter(size), known_size);
+  node.ignore({"output_padding"});
+  const ValueId sums = (node.flag("transposed") ? transposed_convolution : convolution)(
+      node.builder, node.tensor("input"), weight, node.shape(), window_arguments(node, size, {1}),
+      node.integer("groups", 1));
+  return node.map([&](const Index& index) {
+    const Expr sum = node.builder.at(sums, index);
+    return node.has("bias") ? sum + per_channel(node, "bias", 0, index, node.dtype()) : sum;
+  });
+}
+
+std::vector<int64_t> dimensions_from(int64_t first, int64_t end) {
+  std::vector<int64_t> dimensions(end - first);
+  std::iota(dimensions.begin(), dimensions.end(), first);
+  return dimensions;
+}
+
+struct Statistics {
+  Moments moments;
+  ValueId inverse_deviation;
+
+  Expr normalise(const Builder& builder, Expr element, const Index& index) const {
+    return (element - builder.at(moments.mean, index)) * builder.at(inverse_deviation, index);
+  }
+};
+
+Statistics statistics(AtenNode& node, ValueId source, const ReducedDimensions& over) {
+  Builder& builder = node.builder;
+  const Moments found = moments(builder, over, source);
+  const DType dtype = builder.dtype(found.mean);
+  return {found, builder.map(over.kept(), dtype, [&](const Index& index) {
+            return math("rsqrt", builder.at(found.squared_deviations, index) / promote(over.count(), dtype) +
+                                     real(node.number("eps"), dtype));
+          })};
+}
+
+// Applies whichever of the weight and bias there are, and adds the statistics that PyTorch also returns.
+std::vector<ValueId> norm_results(AtenNode& node, const Statistics& found, const ElementFunction& normalised,
+                                  const std::function<Index(const Index&)>& affine_index) {
+  const ValueId result = node.map([&](const Index& index) {
+    const Expr scaled = normalised(index) * node.operand_or(1, "weight", affine_index(index), node.dtype());
+    return node.has("bias") ? scaled + node.operand("bias", affine_index(index), node.dtype()) : scaled;
+  });
+  return {result, node.as_result(found.moments.mean, 1), node.as_result(found.inverse_deviation, 2)};
+}
+
+Index channel_of(const Index& index) { return {index.at(1)}; }
+
+std::vector<ValueId> layer_norm(AtenNode& node) {
+  const ValueId source = node.tensor("input");
+  const int rank = node.builder.rank(source);
+  const ReducedDimensions over(node.shape(),
+                               dimensions_from(rank - std::ssize(node.sizes("normalized_shape")), rank));
+  const Statistics found = statistics(node, source, over);
+  return norm_results(
+      node, found,
+      [&](const Index& index) {
+        return found.normalise(node.builder, node.builder.at(source, index), index);
+      },
+      std::identity());
+}
+
+std::vector<ValueId> group_norm(AtenNode& node) {
+  const ValueId source = node.tensor("input");
+  const Expr channels_per_group = node.size("C") / node.size("group");
+  const Shape grouped = {node.size("N"), node.size("group"), channels_per_group * node.size("HxW")};
+  const Statistics found = statistics(node, reshaped(node.builder, source, grouped), {grouped, {2}});
+  const auto normalised = [&](const Index& index) {
+    return found.normalise(node.builder, node.builder.at(source, index),
+                           {index[0], index[1] / channels_per_group, 0});
+  };
+  return norm_results(node, found, normalised, channel_of);
+}
+
+std::vector<ValueId> batch_norm_in_eval(AtenNode& node) {
+  Builder& builder = node.builder;
+  const DType dtype = compute_type(node.dtype());
+  node.ignore({"momentum"});
+  const ValueId scale = builder.map({node.shape().at(1)}, dtype, [&](const Index& index) {
+    return math("rsqrt", node.operand("running_var", index, dtype) + real(node.number("eps"), dtype)) *
+           node.operand_or(1, "weight", index, dtype);
+  });
+  std::vector results = {node.map([&](const Index& index) {
+    const Expr centred =
+        node.operand("input", index, dtype) - per_channel(node, "running_mean", 0, index, dtype);
+    return centred * builder.at(scale, channel_of(index)) + per_channel(node, "bias", 0, index, dtype);
+  })};
+  // The saved statistics mean nothing in this mode.
+  for (const size_t result : {1, 2})
+    results.push_back(node.map([&](const Index&) { return undefined(node.dtype(result)); }, result));
+  return results;
+}
+
+std::vector<ValueId> batch_norm(AtenNode& node) {
+  if (!node.flag("training")) throw Unsupported("it is not in training mode");
+  Builder& builder = node.builder;
+  const ValueId source = node.tensor("input");
+  const ReducedDimensions over(node.shape(), concatenated({0}, dimensions_from(2, builder.rank(source))));
+  const Statistics found = statistics(node, source, over);
+  const auto normalised = [&](const Index& index) {
+    return found.normalise(builder, builder.at(source, index), index);
+  };
+  std::vector results = norm_results(node, found, normalised, channel_of);
+  const double momentum = node.number("momentum");
+  if (!node.has("running_mean")) return results;
+  const DType dtype = builder.dtype(found.moments.mean);
+  const auto update = [&](const char* name, ValueId sum, Expr divisor) {
+    const ValueId flat = reshaped(builder, sum, {node.shape()[1]});
+    const auto blend = [&](const Index& index) {
+      return node.operand(name, index, dtype) * real(1 - momentum, dtype) +
+             builder.at(flat, index) / promote(divisor, dtype) * real(momentum, dtype);
+    };
+    results.push_back(node.map(blend, results.size()));
+  };
+  update("running_mean", found.moments.mean, 1);
+  update("running_var", found.moments.squared_deviations, over.count() - 1);
+  return results;
+}
+
+void add_pooling(Lowerings& table, int spatial) {
+  table[fmt::format("max_pool{}d_with_indices", spatial)] = [=](AtenNode& node) {
+    const Window window = pooling_window(node, spatial);
+    return std::vector{node.as_result(max_pool(node.builder, node.tensor("self"), node.shape(), window)),
+                       max_pool_positions(node.builder, node.tensor("self"), node.shape(), window)};
+  };
+  define(table, fmt::format("avg_pool{}d", spatial), [=](AtenNode& node) {
+    const auto divisor =
+        node.has("divisor_override") ? std::optional(node.integer("divisor_override")) : std::nullopt;
+    return average_pool(node.builder, node.tensor("self"), node.shape(), pooling_window(node, spatial),
+                        node.flag("count_include_pad", true), divisor);
+  });
+  define(table, fmt::format("_adaptive_avg_pool{}d", spatial), [=](AtenNode& node) {
+    node.ignore({"output_size"});
+    return adaptive_pool(node.builder, node.tensor("self"), node.shape(), spatial, Op::kAdd);
+  });
+}
+
+}  // namespace
+
+void add_layer_lowerings(Lowerings& table) {
+  define(table, "mm bmm _int_mm",
+         [](AtenNode& node) { return node.as_result(matrix_product(node, "self", "mat2")); });
+  define(table, "addmm", addmm);
+  define(table, "convolution", convolve);
+  add_pooling(table, 2);
+  add_pooling(table, 3);
+  table["native_layer_norm"] = layer_norm;
+  table["native_group_norm"] = group_norm;
+  table["_native_batch_norm_legit_no_training"] = batch_norm_in_eval;
+  table["_native_batch_norm_legit_functional"] = table["_native_batch_norm_legit.no_stats"] = batch_norm;
+}
+
+}  // namespace fusewright

@@ -1,0 +1,74 @@
+#pragma once
+
+// Every importer builds its graph through this class and the functions beside it, so that an operator is
+// defined once.
+
+#include <functional>
+#include <stdexcept>
+#include <string>
+
+#include "ir/arithmetic.h"
+#include "ir/graph.h"
+#include "ir/shape.h"
+
+namespace fusewright {
+
+// An operator, or a form of one, that has no definition in the IR.
+struct Unsupported : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+using ElementFunction = std::function<Expr(const Index& index)>;
+
+class Builder {
+ public:
+  explicit Builder(Graph& graph) : graph_(graph) {}
+
+  // Names and attributes the nodes that follow.
+  void begin(std::string name, Origin origin);
+
+  ValueId add_source(Value value);
+  // Converts the element to `dtype`, but leaves a narrow float unrounded until it is stored.
+  ValueId map(const Shape& shape, DType dtype, const ElementFunction& element);
+  std::vector<ValueId> reduce(
+      const Shape& shape, const Shape& reduced, const Monoid& monoid,
+      const std::function<std::vector<Expr>(const Index& index, const Index& step)>& operands);
+  // Sums a product over one axis.
+  ValueId contract(const Shape& shape, Expr depth, DType factor_type,
+                   const std::function<Expr(const Index& index, Expr step)>& product);
+  std::vector<ValueId> call(Call call, std::vector<Value> results);
+
+  Shape shape(ValueId value) const { return graph_.values[value].shape; }
+  int rank(ValueId value) const { return static_cast<int>(graph_.values[value].shape.size()); }
+  DType dtype(ValueId value) const { return graph_.values[value].dtype; }
+
+  // Broadcasts: the index may have more dimensions than the value, and anything where the value's extent
+  // is 1.
+  Expr at(ValueId value, const Index& index) const;
+
+  // Whether a value depends on weights alone, and whether it is unpacked from integers or 8-bit floats.
+  bool is_fixed(ValueId value) const { return lineage_[value].fixed; }
+  bool is_decoded(ValueId value) const { return lineage_[value].decoded; }
+
+ private:
+  struct Lineage {
+    bool fixed;
+    bool decoded;
+  };
+
+  std::vector<ValueId> add_node(Node node, std::vector<Value> results);
+
+  Graph& graph_;
+  std::vector<Lineage> lineage_;
+  std::string name_;
+  int values_named_ = 0;
+  Origin origin_;
+};
+
+// Counts a negative dimension from the end. A 0-d tensor takes 0 and -1.
+int normalised_dimension(int64_t dimension, int rank);
+
+// Throws Unsupported if the size is symbolic.
+int64_t known_size(Expr size);
+
+}  // namespace fusewright

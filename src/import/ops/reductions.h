@@ -1,0 +1,47 @@
+#pragma once
+
+// Reductions over some of a tensor's dimensions, and the operators made from them. Results keep the reduced
+// dimensions with extent 1, so that they broadcast, and stay in the type that they were accumulated in.
+
+#include "import/ops/builder.h"
+
+namespace fusewright {
+
+// Which dimensions of a shape are reduced.
+class ReducedDimensions {
+ public:
+  // No dimensions means all of them.
+  ReducedDimensions(Shape shape, const std::vector<int64_t>& dimensions);
+
+  const Shape& shape() const { return shape_; }
+  const Shape& kept() const { return kept_; }
+  Expr count() const { return element_count(reduced_); }
+  // The extent of the reduced dimensions that come last, whose elements lie side by side.
+  Expr trailing_count() const;
+
+  // The subscripts of the element at `position` in row-major order among those reduced into `row`.
+  Index element(const Index& row, Expr position) const;
+
+ private:
+  Shape shape_;
+  Shape kept_;
+  Shape reduced_;
+  std::vector<bool> is_reduced_;
+};
+
+ValueId reduced(Builder& builder, const ReducedDimensions& over, Op op, DType dtype,
+                const ElementFunction& element);
+
+// The extreme value and its position.
+std::vector<ValueId> arg_reduced(Builder& builder, const ReducedDimensions& over, Op op, ValueId source);
+
+struct Moments {
+  ValueId mean;
+  ValueId squared_deviations;  // Their sum.
+};
+
+Moments moments(Builder& builder, const ReducedDimensions& over, ValueId source);
+
+ValueId softmax(Builder& builder, ValueId source, int dimension, DType dtype, bool logarithm);
+
+}  // namespace fusewright

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "import/pt2/program.h"
+#include "ir/graph.h"
+
+namespace fusewright::pt2 {
+
+struct ImportOptions {
+  // Whether an operator may stay a PyTorch call, because it has no lowering or the library's kernel is
+  // faster.
+  bool may_call_library = true;
+};
+
+// The graph's inputs are the program's tensor arguments, in order, and its outputs the program's tensor
+// outputs. Throws one input error that lists every operator that cannot be compiled, each with its source
+// line.
+Graph import_program(const Program& program, const ImportOptions& options);
+
+}  // namespace fusewright::pt2

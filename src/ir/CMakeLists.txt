@@ -1,0 +1,1 @@
+fusewright_layer(ir USES base)

@@ -1,0 +1,1 @@
+fusewright_layer(passes USES ir driver)

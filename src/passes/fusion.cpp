@@ -1,0 +1,257 @@
+#include "passes/fusion.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "ir/arithmetic.h"
+#include "ir/rewrite.h"
+#include "ir/shape.h"
+#include "passes/inline_maps.h"
+
+namespace fusewright {
+namespace {
+
+constexpr size_t kMostExpressions = 2500;
+constexpr size_t kMostOperands = 48;
+constexpr int kSiblingsSearched = 6;
+constexpr int64_t kLargestPreparedConstant = 64 << 20;
+
+// A group while it grows. Its reads and stores name the graph's values, and it stores all that it makes.
+struct OpenGroup {
+  Sweeps sweeps;
+  std::optional<Contraction> contraction;
+  std::vector<Origin> origins;
+  std::set<ValueId> operands;
+  size_t expressions = 0;
+  int variables = 0;
+};
+
+// Turns loads into flat reads, or into the value itself where the group makes it. Fails if the group makes
+// that element at another row or column.
+class LoadResolver {
+ public:
+  LoadResolver(const Graph& graph, const Sweeps& sweeps)
+      : rewriter([&](Expr expr, const Index& index) {
+          if (!expr.is(Op::kLoad)) return Expr();
+          const Expr offset = flatten(index, graph.values[expr->payload].shape);
+          const auto made = std::ranges::find(sweeps.stores, expr->payload, &Store::slot);
+          if (made == sweeps.stores.end())
+            return read(expr->payload, expr->stored, offset, boolean(true), expr->range);
+          failed |= made->offset != offset;
+          return made->value;
+        }) {}
+
+  bool failed = false;
+  Rewriter rewriter;
+};
+
+class Fuser {
+ public:
+  Fuser(const Graph& graph, const ContractionFinder& find_contraction)
+      : graph_(graph),
+        find_contraction_(find_contraction),
+        fixed_(fixed_values(graph)),
+        region_of_(graph.values.size(), -1) {
+    for (const GraphOutput& output : graph.outputs) fixed_[output.value] = false;
+  }
+
+  std::vector<Region> run() {
+    for (const Node& node : graph_.nodes) place(node);
+    std::vector<bool> is_stored(graph_.values.size());
+    for (const GraphOutput& output : graph_.outputs) is_stored[output.value] = true;
+    for (const Node& node : graph_.nodes) {
+      for (const ValueId operand : operands_of(node)) {
+        if (region_of_[operand] != region_of_[node.results[0]]) is_stored[operand] = true;
+      }
+    }
+    for (auto& [region, group] : open_) regions_[region].work = closed(std::move(group), is_stored);
+    return std::move(regions_);
+  }
+
+ private:
+  bool is_prepared(const Node& node, const std::vector<ValueId>& operands) const {
+    const auto is_ready = [&](ValueId value) {
+      return region_of_[value] < 0 || regions_[region_of_[value]].prepares_weights;
+    };
+    const auto is_weight = [&](ValueId value) { return graph_.values[value].kind == ValueKind::kWeight; };
+    const int64_t bytes = graph_.max_bytes(node.results[0]);
+    const int64_t allowed =
+        std::ranges::any_of(operands, is_weight) ? kLargestPreparedConstant >> 10 : kLargestPreparedConstant;
+    return std::ranges::all_of(node.results, [&](ValueId result) { return fixed_[result]; }) &&
+           std::ranges::all_of(operands, is_ready) &&
+           (bytes <= allowed || !widens_its_operands(graph_, node));
+  }
+
+  void place(const Node& node) {
+    const std::vector<ValueId> operands = operands_of(node);
+    Region region{.prepares_weights = is_prepared(node, operands)};
+    int feeder = -1;
+    for (const ValueId operand : operands) {
+      const int made_in = region_of_[operand];
+      if (made_in >= 0 && regions_[made_in].prepares_weights == region.prepares_weights)
+        feeder = std::max(feeder, made_in);
+    }
+    const auto settle = [&](int index) {
+      for (const ValueId result : node.results) region_of_[result] = index;
+    };
+    const int next = static_cast<int>(regions_.size());
+    std::optional<Contraction> contraction = find_contraction_(node);
+    if (node.kind != NodeKind::kCall && !contraction) {
+      if (open_.contains(feeder) && (region.refusal = try_to_join(open_[feeder], node)).empty())
+        return settle(feeder);
+      for (int sibling = next - 1; sibling > std::max(feeder, next - 1 - kSiblingsSearched); --sibling) {
+        const bool is_open =
+            open_.contains(sibling) && regions_[sibling].prepares_weights == region.prepares_weights;
+        if (is_open && are_siblings(open_[sibling], node, operands) &&
+            try_to_join(open_[sibling], node).empty())
+          return settle(sibling);
+      }
+    } else if (open_.contains(feeder)) {
+      region.refusal =
+          contraction ? "each of the matmul's blocks needs the whole of its input" : "it is a PyTorch call";
+    }
+    if (node.kind == NodeKind::kCall) {
+      region.work = node;
+    } else {
+      OpenGroup& group = open_[next] = {{element_count(graph_.shape_of(node)), element_count(node.reduced)},
+                                        std::move(contraction)};
+      add(group, node, by_rows(group.sweeps, node));
+    }
+    regions_.push_back(std::move(region));
+    settle(next);
+  }
+
+  bool are_siblings(const OpenGroup& group, const Node& node, const std::vector<ValueId>& operands) const {
+    const auto is_shared = [&](ValueId operand) {
+      return group.operands.contains(operand) &&
+             2 * max_elements(graph_.values[operand].shape) >= group.sweeps.rows->range.high;
+    };
+    return !group.contraction && group.sweeps.columns == element_count(node.reduced) &&
+           std::ranges::any_of(operands, is_shared);
+  }
+
+  Index by_rows(const Sweeps& sweeps, const Node& node) const {
+    return concatenated(unflatten(sweeps.row(), graph_.shape_of(node)),
+                        unflatten(sweeps.column(), node.reduced));
+  }
+
+  // Takes for rows the dimensions that the group's per-row values vary with, and the others for columns.
+  std::optional<Index> by_use_of_row_values(const Sweeps& sweeps, const Node& node) const {
+    uint64_t row_axes = 0;
+    for (const Expr loaded : find_all(Op::kLoad, node.body)) {
+      const auto made = std::ranges::find(sweeps.stores, loaded->payload, &Store::slot);
+      if (made != sweeps.stores.end() && !made->offset.depends_on(sweeps.column())) row_axes |= loaded->axes;
+    }
+    const Shape& shape = graph_.shape_of(node);
+    Shape row_shape(shape.size(), 1);
+    Shape column_shape(shape.size(), 1);
+    for (size_t dimension = 0; dimension < shape.size(); ++dimension) {
+      ((row_axes >> dimension & 1) != 0 ? row_shape : column_shape)[dimension] = shape[dimension];
+    }
+    if (element_count(row_shape) != sweeps.rows) return std::nullopt;
+    Index index = unflatten(sweeps.row(), row_shape);
+    std::ranges::transform(index, unflatten(sweeps.column(), column_shape), index.begin(), std::plus());
+    return index;
+  }
+
+  // Gives the reason if the node cannot join, and then leaves the group as it was.
+  std::string try_to_join(OpenGroup& group, const Node& node) const {
+    if (group.expressions > kMostExpressions ||
+        group.operands.size() + group.sweeps.stores.size() > 2 * kMostOperands)
+      return "that kernel is already large";
+    const Sweeps& sweeps = group.sweeps;
+    const Expr results = element_count(graph_.shape_of(node));
+    const Expr steps = element_count(node.reduced);
+    const bool is_map = node.kind == NodeKind::kMap;
+    if (group.contraction && !(is_map && results == sweeps.rows))
+      return "only elementwise work can follow a matmul in its kernel";
+    const char* misplaced = "it reads elements that other rows of that kernel make";
+
+    if (results == sweeps.rows && (is_map || steps == sweeps.columns))
+      return add(group, node, by_rows(sweeps, node)) ? "" : misplaced;
+    if (!is_map && sweeps.columns == 1 && results * steps == sweeps.rows) {
+      OpenGroup folded = group;
+      folded.sweeps = sweeps.folded_into_columns(steps);
+      if (!add(folded, node, by_rows(folded.sweeps, node))) return misplaced;
+      group = std::move(folded);
+      return "";
+    }
+    if (is_map && results == sweeps.rows * sweeps.columns) {
+      const std::optional<Index> by_use = by_use_of_row_values(sweeps, node);
+      const Index in_order =
+          unflatten(sweeps.row() * sweeps.columns + sweeps.column(), graph_.shape_of(node));
+      return (by_use && add(group, node, *by_use)) || add(group, node, in_order) ? "" : misplaced;
+    }
+    return fmt::format("its {} elements do not match that kernel's {} rows of {}",
+                       (results * steps)->range.high, sweeps.rows->range.high, sweeps.columns->range.high);
+  }
+
+  bool add(OpenGroup& group, const Node& node, const Index& index) const {
+    const Shape& shape = graph_.shape_of(node);
+    LoadResolver resolver(graph_, group.sweeps);
+    std::vector<Expr> values =
+        resolver.rewriter.replace(axes_over(concatenated(shape, node.reduced)), index)(node.body);
+    if (resolver.failed) return false;
+    if (node.kind == NodeKind::kReduce) {
+      Reduction reduction{node.monoid, values};
+      for (Expr& value : values)
+        reduction.results.push_back(value = variable(group.variables++, value->dtype));
+      group.sweeps.reductions.push_back(std::move(reduction));
+    }
+    for (size_t each = 0; each < values.size(); ++each)
+      group.sweeps.stores.push_back({node.results[each], flatten(index, shape), values[each]});
+    for (const ValueId operand : operands_of(node)) group.operands.insert(operand);
+    group.expressions += post_order(node.body).size();
+    merge_origins(group.origins, node.origins);
+    return true;
+  }
+
+  Group closed(OpenGroup open, const std::vector<bool>& is_stored) const {
+    Group group{.sweeps = std::move(open.sweeps),
+                .contraction = std::move(open.contraction),
+                .origins = std::move(open.origins)};
+    const auto slot_of = [&](int64_t id) {
+      const auto found = std::ranges::find(group.slots, id, &Slot::value);
+      const auto slot = static_cast<int>(found - group.slots.begin());
+      const Value& value = graph_.values[id];
+      if (found == group.slots.end())
+        group.slots.push_back(
+            {value.name, value.dtype, element_count(value.shape), value.range, static_cast<ValueId>(id)});
+      return slot;
+    };
+    Rewriter renumber([&](Expr expr, const std::vector<Expr>& inputs) {
+      if (!expr.is(Op::kRead) && !expr.is(Op::kLoad)) return Expr();
+      const Expr offset =
+          expr.is(Op::kRead) ? inputs[0] : flatten(inputs, graph_.values[expr->payload].shape);
+      return read(slot_of(expr->payload), expr->stored, offset, boolean(true), expr->range);
+    });
+    std::erase_if(group.sweeps.stores, [&](const Store& store) { return !is_stored[store.slot]; });
+    group.sweeps.rewrite(std::ref(renumber));
+    for (Expr* expr : group.contraction ? group.contraction->expressions() : std::vector<Expr*>())
+      *expr = renumber(*expr);
+    for (Store& store : group.sweeps.stores) {
+      store.slot = slot_of(store.slot);
+      group.slots[store.slot].is_written = true;
+    }
+    group.sweeps.guard_reads(group.slots);
+    return group;
+  }
+
+  const Graph& graph_;
+  const ContractionFinder& find_contraction_;
+  std::vector<bool> fixed_;
+  std::vector<int> region_of_;
+  std::vector<Region> regions_;
+  std::map<int, OpenGroup> open_;
+};
+
+}  // namespace
+
+std::vector<Region> fuse(const Graph& graph, const ContractionFinder& find_contraction) {
+  return Fuser(graph, find_contraction).run();
+}
+
+}  // namespace fusewright

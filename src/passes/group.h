@@ -1,0 +1,76 @@
+#pragma once
+
+// What one kernel computes, with no word yet on how. Every group has two axes: it visits each row, and within
+// a row sweeps over the columns once for each reduction that needs the one before it. A softmax is
+//
+//   v0 = max over c of x[r * 8 + c]
+//   v1 = sum over c of exp(x[r * 8 + c] - v0)
+//   y[r * 8 + c] = exp(x[r * 8 + c] - v0) / v1
+//
+// and an elementwise group has a single column. Buffers are flat, and numbered within the group.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+#include "passes/contraction.h"
+
+namespace fusewright {
+
+struct Slot {
+  std::string name;
+  DType dtype;
+  Expr count;
+  Interval range;
+  ValueId value = -1;  // In the graph, unless a schedule added the slot.
+  bool is_written = false;
+};
+
+struct Reduction {
+  Monoid monoid;
+  std::vector<Expr> operands;
+  std::vector<Expr> results;  // Variables, which later reductions and the stores use.
+};
+
+struct Store {
+  int slot;
+  Expr offset;  // It depends on the column, or else the store is made once per row.
+  Expr value;
+};
+
+struct Sweeps {
+  Expr rows = 1;
+  Expr columns = 1;
+  std::vector<Reduction> reductions;
+  std::vector<Store> stores;
+
+  Expr row() const;
+  Expr column() const;
+
+  std::vector<Expr> expressions() const;
+  void rewrite(const std::function<Expr(Expr)>& change);
+
+  // Masks each read that is not provably within its buffer, by its bounds and by the selects around it.
+  void guard_reads(const std::vector<Slot>& slots);
+  // The same elementwise work with `columns` columns, which must divide the rows.
+  Sweeps folded_into_columns(Expr columns) const;
+};
+
+std::vector<Expr> with_guarded_reads(const std::vector<Expr>& roots, const std::vector<Slot>& slots);
+
+struct Group {
+  std::vector<Slot> slots;
+  Sweeps sweeps;
+  std::optional<Contraction> contraction;  // Another reading of the only reduction. Its reads are unguarded.
+  std::vector<Origin> origins;
+
+  // The least that the group must move and do, at the largest sizes.
+  int64_t bytes() const;
+  int64_t operations() const;
+};
+
+// Without names, the text is the same for two groups exactly when one kernel serves both.
+std::string to_string(const Group& group, bool with_names = true);
+
+}  // namespace fusewright

@@ -1,0 +1,151 @@
+#include "passes/inline_maps.h"
+
+#include <algorithm>
+
+#include "ir/rewrite.h"
+#include "ir/shape.h"
+#include "passes/simplify.h"
+
+namespace fusewright {
+namespace {
+
+// Bounds on one expression, which keep this pass linear and the kernels quick to compile.
+constexpr size_t kLargestInlinedBody = 300;
+constexpr size_t kLargestInlinedUnpacking = 3000;
+constexpr int64_t kOperationsPerLoad = 2;
+constexpr int64_t kOperationsWorthPreparing = 8;
+
+struct Usage {
+  bool must_be_stored = false;
+  int readers = 0;
+  double evaluations = 0;
+  double passes = 0;  // Over the whole value, counting what one reader reads twice only once.
+};
+
+double elements_of(const Graph& graph, ValueId value) {
+  return static_cast<double>(max_elements(graph.values[value].shape));
+}
+
+std::vector<Usage> usage_of_values(const Graph& graph) {
+  std::vector<Usage> usage(graph.values.size());
+  for (const GraphOutput& output : graph.outputs) usage[output.value].must_be_stored = true;
+  for (const Node& node : graph.nodes) {
+    for (const View& view : node.call.operands) usage[view.value].must_be_stored = true;
+    const double iterations =
+        elements_of(graph, node.results[0]) * static_cast<double>(max_elements(node.reduced));
+    std::unordered_map<int64_t, double> evaluations;
+    for (const Expr loaded : find_all(Op::kLoad, node.body)) evaluations[loaded->payload] += iterations;
+    for (const auto& [value, count] : evaluations) {
+      ++usage[value].readers;
+      usage[value].evaluations += count;
+      usage[value].passes +=
+          std::min(1.0, count / std::max(1.0, elements_of(graph, static_cast<ValueId>(value))));
+    }
+  }
+  return usage;
+}
+
+double operand_bytes(const Graph& graph, const Node& node) {
+  std::unordered_map<ValueId, double> elements;
+  for (const Expr loaded : find_all(Op::kLoad, node.body)) {
+    elements[static_cast<ValueId>(loaded->payload)] += elements_of(graph, node.results[0]);
+  }
+  double bytes = 0;
+  for (const auto& [value, count] : elements)
+    bytes += std::min(count, elements_of(graph, value)) * size_of(graph.values[value].dtype);
+  return bytes;
+}
+
+class Inliner {
+ public:
+  Inliner(Graph& graph, const Target& target)
+      : graph_(graph),
+        target_(target),
+        usage_(usage_of_values(graph)),
+        fixed_(fixed_values(graph)),
+        inlined_(graph.values.size()),
+        is_reduction_(graph.values.size()) {}
+
+  void run() {
+    for (Node& node : graph_.nodes) {
+      substitute_operands(node);
+      for (const ValueId result : node.results) is_reduction_[result] = node.kind == NodeKind::kReduce;
+      if (node.kind == NodeKind::kMap && should_inline(node)) inlined_[node.results[0]] = &node;
+    }
+    remove_dead_nodes(graph_);
+  }
+
+ private:
+  void substitute_operands(Node& node) {
+    std::vector<Origin> origins;
+    node.body = Rewriter([&](Expr expr, const Index& index) {
+      const Node* producer = expr.is(Op::kLoad) ? inlined_[expr->payload] : nullptr;
+      if (producer == nullptr) return Expr();
+      merge_origins(origins, producer->origins);
+      const Index axes = axes_over(graph_.shape_of(*producer));
+      return axes == index ? producer->body[0] : substitute(producer->body[0], axes, index);
+    })(node.body);
+    for (Expr& body : node.body) body = without_unreachable_branches(body);
+    merge_origins(origins, node.origins);
+    node.origins = std::move(origins);
+  }
+
+  bool should_inline(const Node& node) const {
+    const ValueId value = node.results[0];
+    const Usage& usage = usage_[value];
+    if (usage.must_be_stored) return false;
+    const double elements = elements_of(graph_, value);
+    const std::vector<ValueId> operands = operands_of(node);
+    const auto is_code = [&](ValueId operand) {
+      return !is_float(graph_.values[operand].dtype) || size_of(graph_.values[operand].dtype) == 1;
+    };
+    const size_t size = post_order(node.body).size();
+    const bool is_reused_little =
+        fixed_[value] || usage.evaluations <= elements * kMostSkinnyRows * usage.readers;
+    const bool unpacks = std::ranges::any_of(operands, is_code) && widens_its_operands(graph_, node);
+    if (unpacks && is_reused_little && (fixed_[value] || usage.readers == 1))
+      return size <= kLargestInlinedUnpacking;
+    if (size > kLargestInlinedBody) return false;
+
+    const int64_t loads = std::ssize(find_all(Op::kLoad, node.body));
+    const auto operations = static_cast<double>(operation_count(node.body) +
+                                                kOperationsPerLoad * std::max<int64_t>(loads - 1, 0));
+    if (operations <= 1) return true;
+    if (fixed_[value]) {
+      return operations < kOperationsWorthPreparing || widens_its_operands(graph_, node) ||
+             std::ranges::any_of(operands, is_code);
+    }
+    if (usage.evaluations <= elements) return true;
+
+    // These two join a neighbour's kernel when they are stored, so storing costs no launch.
+    const auto is_as_large = [&](ValueId operand) { return elements_of(graph_, operand) == elements; };
+    if (std::ranges::any_of(operands,
+                            [&](ValueId operand) { return is_reduction_[operand] && is_as_large(operand); }))
+      return false;
+    if (usage.readers > 1 && std::ranges::count_if(operands, is_as_large) > 2) return false;
+
+    const double read = operand_bytes(graph_, node);
+    const auto stored = static_cast<double>(graph_.max_bytes(value));
+    return target_.microseconds(read * usage.passes, operations * usage.evaluations) <=
+           target_.microseconds(read + stored * (1 + usage.passes), operations * elements) +
+               target_.launch_us;
+  }
+
+  Graph& graph_;
+  const Target& target_;
+  const std::vector<Usage> usage_;
+  const std::vector<bool> fixed_;
+  std::vector<const Node*> inlined_;
+  std::vector<bool> is_reduction_;
+};
+
+}  // namespace
+
+bool widens_its_operands(const Graph& graph, const Node& node) {
+  return node.kind == NodeKind::kMap &&
+         static_cast<double>(graph.max_bytes(node.results[0])) > 1.25 * operand_bytes(graph, node);
+}
+
+void inline_maps(Graph& graph, const Target& target) { Inliner(graph, target).run(); }
+
+}  // namespace fusewright

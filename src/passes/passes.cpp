@@ -1,0 +1,36 @@
+#include "passes/passes.h"
+
+#include "ir/verifier.h"
+#include "passes/inline_maps.h"
+#include "passes/simplify.h"
+#include "passes/split_reductions.h"
+
+namespace fusewright {
+
+std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
+  const auto stage = [&](std::string_view name, const std::function<void(Graph&)>& pass) {
+    pass(graph);
+    verify(graph, name);
+    if (options.after_each) options.after_each(name, graph);
+  };
+  // Holds for the graph as it is now, and for those of its nodes that a later pass leaves alone.
+  const auto contraction_finder = [&]() -> ContractionFinder {
+    return [&, fixed = fixed_values(graph)](const Node& node) {
+      return find_contraction(graph, node, fixed, options.keeps_roundings);
+    };
+  };
+
+  stage("import", remove_dead_nodes);
+  stage("unroll", unroll_small_reductions);
+  stage("merge", merge_duplicate_nodes);
+  stage("views", see_through_views);
+  stage("outputs", give_outputs_their_own_values);
+  stage("inline", [&](Graph&) { inline_maps(graph, options.target); });
+  stage("split", [&](Graph&) {
+    split_reductions(graph, options.target,
+                     [find = contraction_finder()](const Node& node) { return find(node).has_value(); });
+  });
+  return fuse(graph, contraction_finder());
+}
+
+}  // namespace fusewright

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "driver/hardware.h"
+
+namespace fusewright {
+
+// What the compiler needs to know of the hardware. The rates are rough: they rank choices, and the tuner
+// measures the rest.
+struct Target {
+  bool is_gpu = false;
+  std::string name;
+  int capability = 0;
+  int processors = 1;  // Multiprocessors or cores.
+  int max_shared_bytes = 0;
+  int vector_bytes = 16;
+  double bytes_per_us = 0;
+  double operations_per_us = 0;
+  double launch_us = 0;
+
+  static Target of(const GpuFacts& gpu);
+  static Target of(const CpuFacts& cpu);
+
+  double microseconds(double bytes, double operations) const {
+    return bytes / bytes_per_us + operations / operations_per_us;
+  }
+};
+
+}  // namespace fusewright
