@@ -12,8 +12,6 @@
 namespace fusewright {
 namespace {
 
-constexpr int kOldestCapability = 80;
-
 class Examination {
  public:
   // `examine` describes what it found, or throws an Error that says how to mend it. A part that is not

@@ -19,6 +19,9 @@ struct CpuFacts {
 
 CpuFacts cpu_facts();
 
+// Kernels need Ampere's instructions.
+inline constexpr int kOldestCapability = 80;
+
 struct GpuFacts {
   int ordinal = 0;
   std::string name;

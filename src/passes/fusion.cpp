@@ -72,10 +72,22 @@ class Fuser {
   }
 
  private:
+  bool is_ready_before_calls(ValueId value) const {
+    return region_of_[value] < 0 || regions_[region_of_[value]].prepares_weights;
+  }
+
+  std::optional<Contraction> contraction_of(const Node& node) const {
+    std::optional<Contraction> found = find_contraction_(node);
+    if (!found) return found;
+    for (const Expr loaded : find_all(
+             Op::kLoad, std::array{found->code, found->table, found->scale, found->offset, found->bias})) {
+      if (!is_ready_before_calls(static_cast<ValueId>(loaded->payload))) return std::nullopt;
+    }
+    return found;
+  }
+
   bool is_prepared(const Node& node, const std::vector<ValueId>& operands) const {
-    const auto is_ready = [&](ValueId value) {
-      return region_of_[value] < 0 || regions_[region_of_[value]].prepares_weights;
-    };
+    const auto is_ready = std::bind_front(&Fuser::is_ready_before_calls, this);
     const auto is_weight = [&](ValueId value) { return graph_.values[value].kind == ValueKind::kWeight; };
     const int64_t bytes = graph_.max_bytes(node.results[0]);
     const int64_t allowed =
@@ -98,7 +110,7 @@ class Fuser {
       for (const ValueId result : node.results) region_of_[result] = index;
     };
     const int next = static_cast<int>(regions_.size());
-    std::optional<Contraction> contraction = find_contraction_(node);
+    std::optional<Contraction> contraction = contraction_of(node);
     if (node.kind != NodeKind::kCall && !contraction) {
       if (open_.contains(feeder) && (region.refusal = try_to_join(open_[feeder], node)).empty())
         return settle(feeder);

@@ -1,1 +1,1 @@
-fusewright_layer(toolchain USES support)
+fusewright_layer(toolchain USES support plan)

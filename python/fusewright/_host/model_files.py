@@ -48,11 +48,13 @@ def as_arguments(made: Any) -> list[Any]:
 
 
 class ModelFile:
-    def __init__(self, path: Path, seed: int = 0, name: str = "fusewright_model") -> None:
+    def __init__(
+        self, path: Path, seed: int = 0, name: str = "fusewright_model", module: ModuleType | None = None
+    ) -> None:
         self.path = path
         self.seed = seed
         seed_everything(seed)
-        self.module = import_file(path, name)
+        self.module = module or import_file(path, name)
         if not isinstance(getattr(self.module, "Model", None), type):
             raise HostError(f"{path} defines no class named Model. Add one that extends torch.nn.Module.")
         if not issubclass(self.module.Model, torch.nn.Module):

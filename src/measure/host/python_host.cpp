@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <csignal>
+
 #include "base/checksum.h"
 #include "base/embedded.h"
 #include "base/error.h"
@@ -86,6 +88,13 @@ Json PythonHost::receive(std::optional<Seconds> limit) {
               : kind == "environment" ? Fault::kEnvironment
                                       : Fault::kInternal,
               reply["error"]);
+}
+
+void PythonHost::paused_during(const std::function<void()>& work) const {
+  const auto resume = [](const ChildProcess* process) { process->send_signal(SIGCONT); };
+  const std::unique_ptr<ChildProcess, decltype(resume)> paused(process_.get());
+  paused->send_signal(SIGSTOP);
+  work();
 }
 
 Json PythonHost::call(std::string_view function, const Json& arguments) {

@@ -33,6 +33,9 @@ class PythonHost {
   Json receive(std::optional<Seconds> limit = std::nullopt);
   Json call(std::string_view function, const Json& arguments);
 
+  // Holds the process and its children still while `work` runs, so that they disturb no measurement.
+  void paused_during(const std::function<void()>& work) const;
+
  private:
   ScratchFolder scratch_;
   std::unique_ptr<Channel> channel_;

@@ -1,0 +1,1 @@
+"""The parts of `export` and `generate` that need live PyTorch objects."""

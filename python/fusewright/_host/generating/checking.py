@@ -1,0 +1,106 @@
+"""Runs a generated module beside the user's model, and beside that model in float64."""
+
+import copy
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_flatten
+
+from ..errors import blaming_user
+from ..instruments import compare
+from ..model_files import import_file, seed_everything
+from ..references import INPUT_FAMILIES, copied, in_family, run_in_float64, tensors_in, widen_weights, widened
+from .sizes import FreeSizes, resized
+from .subject import Subject, open_subject
+
+# Eager's error on a few elements may be zero by luck, so small outputs are pooled over several draws.
+POOLED_ELEMENTS = 1024
+MOST_DRAWS = 32
+POOLING_SECONDS = 1.0
+
+
+class Trio:
+    """The generated module, the model, and the model in float64, with the same weights."""
+
+    def __init__(self, subject: Subject, module_path: str, writes_state: bool) -> None:
+        self.subject, self.writes_state = subject, writes_state
+        self.twin = subject.build_twin(import_file(Path(module_path), "fusewright_generated").ModelNew)
+        self.twin.load_state_dict(subject.model.state_dict())
+        self.wide = widen_weights(copy.deepcopy(subject.model))
+        self.state = copied(subject.model.state_dict()) if writes_state else None
+
+    def observe(self, model: torch.nn.Module, inputs: list[Any], seed: int) -> tuple[list[torch.Tensor], Any]:
+        """All the tensors that a call makes or may change, and the rest of what it returns."""
+        if self.writes_state:
+            inputs = copied(inputs)
+            model.load_state_dict(self.state)  # type: ignore[arg-type]
+        seed_everything(seed)
+        inputs = widened(inputs) if model is self.wide else inputs
+        leaves, nesting = tree_flatten(
+            run_in_float64(model, inputs) if model is self.wide else model(*inputs)
+        )
+        changed = (
+            [*tensors_in(inputs), *copied([each for _, each in sorted(model.named_buffers())])]
+            if self.writes_state
+            else []
+        )
+        others = [None if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
+        return tensors_in(leaves) + changed, (nesting.num_nodes, others)
+
+    def check(self, family: str, sizes: list[tuple[dict[str, Any], int]]) -> list[dict[str, Any]]:
+        draws, start = [], time.monotonic()
+        for seed in range(MOST_DRAWS):
+            inputs = in_family(family, self.subject.inputs(seed))
+            for size, extent in sizes:
+                inputs = resized(self.subject.model, inputs, size, extent)
+            try:
+                with blaming_user("Model.forward raised"):
+                    eager, eager_rest = self.observe(self.subject.model, inputs, seed)
+            except Exception:
+                if family == "given" and not sizes:
+                    raise
+                return []  # The model itself refuses such inputs.
+            ours, our_rest = self.observe(self.twin, inputs, seed)
+            if our_rest != eager_rest or [(t.shape, t.dtype) for t in ours] != [
+                (t.shape, t.dtype) for t in eager
+            ]:
+                return [{"passed": False, "fault": "the outputs differ in number, shape or type"}]
+            try:
+                truth = self.observe(self.wide, inputs, seed)[0]
+            except (RuntimeError, TypeError):
+                truth = []  # An operator has no float64 form, or it does not fit in memory.
+            has_truth = [t.shape for t in truth] == [t.shape for t in eager]
+            draws.append(list(zip(ours, eager, truth if has_truth else eager, strict=True)))
+            smallest = min((each.numel() for each in eager if each.numel()), default=POOLED_ELEMENTS)
+            largest = max((each.nbytes for each in eager), default=0)
+            if (
+                len(draws) * smallest >= POOLED_ELEMENTS
+                or time.monotonic() - start > POOLING_SECONDS
+                or largest > 1 << 26
+            ):
+                break
+        results = []
+        for output, triples in enumerate(zip(*draws, strict=True)):
+            pooled = (torch.stack(each) if len(each) > 1 else each[0] for each in zip(*triples, strict=True))
+            results.append(
+                {"output": output, "against": "float64" if has_truth else "eager", **compare(*pooled)}
+            )
+        return results
+
+
+def check_module(
+    source: dict[str, Any], device: str, module: str, writes_state: bool, sizes: FreeSizes
+) -> list[dict[str, Any]]:
+    trio = Trio(open_subject(source, device), module, writes_state)
+    cases: list[tuple[str, str, Any]] = [(family, family, []) for family in INPUT_FAMILIES]
+    for end in ("low", "high") if sizes else ():
+        label = ", ".join(f"{size['name']}={size[end]}" for size in sizes)
+        cases.append((f"signed, {label}", "signed", [(size, size[end]) for size in sizes]))
+    results = [
+        {"inputs": label, **result} for label, family, at in cases for result in trio.check(family, at)
+    ]
+    del trio
+    torch.cuda.empty_cache()
+    return results

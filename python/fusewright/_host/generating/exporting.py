@@ -1,0 +1,195 @@
+"""Traces a model into a .pt2 archive of Core ATen operators."""
+
+import contextlib
+import importlib.util
+import json
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._pytree import SUPPORTED_SERIALIZED_TYPES, _register_namedtuple, tree_map_only
+
+from ..._module.model_source import constructor_text
+from ..._module.program import follow
+from ..errors import blaming_user, is_users_file
+from ..model_files import ModelFile
+from ..references import tensors_in
+from .sizes import FreeSizes, example_extent, places_of, resized
+
+DESCRIPTION_VERSION = 1
+TRACING_ADVICE = (
+    "Python may not branch or loop on a tensor's values, or take a shape from them. "
+    "Use torch.where and masks, or move that part out of the model."
+)
+# Decomposing a recurrent layer unrolls every step, and decomposing attention stores all its scores.
+KEPT_WHOLE = (
+    "lstm.input",
+    "gru.input",
+    "rnn_tanh.input",
+    "rnn_relu.input",
+    "scaled_dot_product_attention.default",
+)
+# These have better definitions in the compiler than their decompositions.
+LOWERED_DIRECTLY = ("_native_batch_norm_legit_functional.default", "_native_batch_norm_legit_no_training.default",
+                    "unfold.default", "all.default", "all.dim", "all.dims", "var_mean.correction", "floor_divide.default",
+                    "reflection_pad1d.default", "reflection_pad2d.default", "reflection_pad3d.default",
+                    "replication_pad1d.default", "replication_pad2d.default", "replication_pad3d.default")  # fmt: skip
+
+
+def decomposed(program: torch.export.ExportedProgram, may_call_library: bool) -> torch.export.ExportedProgram:
+    table = torch.export.default_decompositions()
+    for name in LOWERED_DIRECTLY + (KEPT_WHOLE if may_call_library else ()):
+        packet, overload = name.split(".")
+        with contextlib.suppress(KeyError, AssertionError):
+            table.pop(getattr(getattr(torch.ops.aten, packet), overload))
+    return program.run_decompositions(table)
+
+
+def register_named_tuples(spec: Any) -> None:
+    """PyTorch saves only those that have been given a name."""
+    is_named = isinstance(spec.context, type) and hasattr(spec.context, "_fields")
+    if is_named and spec.context not in SUPPORTED_SERIALIZED_TYPES:
+        _register_namedtuple(spec.context, serialized_type_name=spec.context.__name__)
+    for child in spec.children():
+        register_named_tuples(child)
+
+
+@contextlib.contextmanager
+def modes_read_by(model: torch.nn.Module) -> Iterator[dict[str, bool]]:
+    """Collects the layers whose `training` flag `forward` looks at. The others run the same in either mode."""
+    paths = {id(layer): path for path, layer in model.named_modules()}
+    found: dict[str, bool] = {}
+    running: list[None] = []
+
+    def read(layer: torch.nn.Module) -> bool:
+        training: bool = vars(layer)["training"]
+        if running and id(layer) in paths:
+            found[paths[id(layer)]] = training
+        return training
+
+    hooks = [
+        model.register_forward_pre_hook(lambda *_: running.append(None)),
+        model.register_forward_hook(lambda *_: running.clear()),
+    ]
+    torch.nn.Module.training = property(read, lambda layer, value: vars(layer).update(training=value))  # type: ignore[assignment]
+    try:
+        yield found
+    finally:
+        del torch.nn.Module.training
+        for hook in hooks:
+            hook.remove()
+
+
+def source_files(model_file: ModelFile) -> dict[str, tuple[str, str]]:
+    """The path and text of the model's file, and of each neighbour that it imported."""
+
+    def entry(path: Path) -> tuple[str, str]:
+        return str(path), importlib.util.decode_source(path.read_bytes()) if path.exists() else ""
+
+    main = model_file.path.resolve()
+    files = {"model_file": entry(main)}
+    for name, module in sorted(sys.modules.items()):
+        spec = getattr(module, "__dict__", {}).get("__spec__")
+        if module is model_file.module or spec is None or name.partition(".")[0] == "fusewright":
+            continue
+        origin = spec.origin or ""
+        if origin.endswith(".py") and is_users_file(origin) and spec.name == name:
+            files[name] = entry(Path(origin))
+            parts = name.split(".")
+            for depth in range(1, len(parts)):  # A package need not have a file.
+                files.setdefault(".".join(parts[:depth]), ("__init__.py", ""))
+    return files
+
+
+def tracing_inputs(model_file: ModelFile) -> list[Any]:
+    """Only shapes matter, so large inputs are left unwritten where the factory can do without values."""
+    with contextlib.suppress(Exception), torch.device("meta"):
+        shapes = model_file.input_factory()
+        if sum(tensor.nbytes for tensor in tensors_in(shapes)) > 1 << 26 and isinstance(shapes, list | tuple):
+            return list(
+                tree_map_only(torch.Tensor, lambda tensor: torch.empty_like(tensor, device="cpu"), shapes)
+            )
+    return model_file.inputs(torch.device("cpu"))
+
+
+def is_attribute(model: torch.nn.Module, path: str) -> bool:
+    try:
+        return isinstance(follow(model, path.split(".")), torch.Tensor)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return False
+
+
+def trace(
+    model_file: ModelFile, model: torch.nn.Module, inputs: list[Any], sizes: FreeSizes
+) -> torch.export.ExportedProgram:
+    dimensions: dict[int, dict[int, Any]] = {}
+    for size in sizes:
+        free = torch.export.Dim(size["name"], min=size["low"], max=size["high"])
+        for tensor, dimension in places_of(size, model, inputs):
+            dimensions.setdefault(id(tensor), {})[dimension] = free
+    shapes = torch.export.ShapesCollection()
+    for tensor in tensors_in(inputs):
+        if id(tensor) in dimensions:
+            shapes[tensor] = dimensions[id(tensor)]
+    try:
+        return torch.export.export(
+            model, tuple(inputs), dynamic_shapes=shapes if sizes else None, strict=False
+        )
+    except Exception:
+        # If the model cannot even run, that is the clearer thing to say.
+        with blaming_user(f"{model_file.path}: Model.forward raised"):
+            fresh = model_file.build(torch.device("cpu"), "train" if model.training else "eval")
+            if sum(tensor.nbytes for tensor in tensors_in(inputs)) <= 1 << 26:
+                fresh(*inputs)
+        with blaming_user(f"{model_file.path}: Model.forward cannot be traced", TRACING_ADVICE):
+            raise
+
+
+def export_model(
+    path: str, output: str, mode: str, seed: int, sizes: FreeSizes, may_call_library: bool
+) -> None:
+    warnings.simplefilter("ignore")
+    model_file = ModelFile(Path(path), seed)
+    model = model_file.build(torch.device("cpu"), mode)
+    inputs = tracing_inputs(model_file)
+    seen: set[int] = set()
+    # One tensor given twice would be traced as one input.
+    inputs = tree_map_only(
+        torch.Tensor, lambda t: t.clone() if id(t) in seen or seen.add(id(t)) else t, inputs
+    )  # type: ignore[func-returns-value]
+    for size in sizes:
+        size["example"] = example_extent(size, model, inputs)
+        inputs = resized(
+            model, inputs, size, max(size["example"], 2)
+        )  # PyTorch takes a size of 1 to be fixed.
+    with modes_read_by(model) as training:
+        program = trace(model_file, model, inputs, sizes)
+    with blaming_user(f"{path}: the traced model cannot be lowered to Core ATen"):
+        program = decomposed(program, may_call_library)
+
+    placeholders = {node.name: node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")}
+    traced = [placeholders.get(name) for name in program.graph_signature.user_inputs if isinstance(name, str)]
+    traced_as = dict(zip(map(id, tensors_in(inputs)), tensors_in(traced), strict=True))
+    for size in sizes:
+        tensor, dimension = places_of(size, model, inputs)[0]
+        size["symbol"] = str(traced_as[id(tensor)].shape[dimension])
+    model_file_arguments = model_file.constructor_arguments()
+    description = {
+        "version": DESCRIPTION_VERSION,
+        "mode": mode,
+        "seed": seed,
+        "files": source_files(model_file),
+        "constructor": constructor_text(type(model), model_file_arguments, {}),
+        "training": training,
+        "tensor_attributes": [name for name in program.constants if is_attribute(model, name)],
+        "sizes": sizes,
+    }
+    if sum(tensor.nbytes for tensor in tensors_in(inputs)) > 1 << 26:
+        program.example_inputs = None
+    with blaming_user(f"{path}: the traced model cannot be saved"):
+        register_named_tuples(program.call_spec.in_spec)
+        register_named_tuples(program.call_spec.out_spec)
+        torch.export.save(program, output, extra_files={"fusewright.json": json.dumps(description)})

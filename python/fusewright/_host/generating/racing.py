@@ -1,0 +1,52 @@
+"""Times a generated module beside the user's own model, in eager mode and under torch.compile."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..errors import blaming_user, describe
+from ..instruments import plain_read_us, time_call
+from ..model_files import import_file
+from .subject import Subject, open_subject
+
+
+class Race:
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.inputs = subject, subject.inputs(0)
+        self.runners: dict[str, Any] = {"eager": subject.model}
+        self.compile_failure = None
+        with blaming_user("Model.forward raised"):
+            subject.model(*self.inputs)
+        try:
+            compiled = torch.compile(subject.model, dynamic=False)
+            compiled(*self.inputs)
+            self.runners["torch_compile"] = compiled
+        except Exception as error:
+            self.compile_failure = describe(error).splitlines()[-1][:300]
+        torch.cuda.empty_cache()
+
+
+races: list[Race] = []
+
+
+def get_ready(source: dict[str, Any], device: str) -> None:
+    """Called early, since torch.compile takes longer than all the rest of `generate`."""
+    races.append(Race(open_subject(source, device)))
+
+
+def time_module(module: str, least_bytes: int) -> dict[str, Any]:
+    race = races.pop()
+    device = race.subject.device
+    twin = race.subject.build_twin(import_file(Path(module), "fusewright_generated").ModelNew)
+    runners = {"module": twin, **race.runners}
+    times = {
+        name: time_call(functools.partial(run, *race.inputs), device, min_runs=3, seconds=0.3)
+        for name, run in runners.items()
+    }
+    return {
+        "times": times,
+        "compile_failure": race.compile_failure,
+        "plain_read_us": plain_read_us(least_bytes, device),
+    }

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <functional>
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "passes/group.h"
+
+namespace fusewright {
+
+// Writes the body of a C++ or CUDA function. An expression is computed once in the scope where it is first
+// needed, and its name serves until that scope closes.
+class CodeWriter {
+ public:
+  explicit CodeWriter(const std::vector<Slot>& slots);
+
+  template <class... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    add_line(fmt::format(format, std::forward<Args>(args)...));
+  }
+  void open(const std::string& header);
+  void close(std::string_view ending = "");
+
+  // A name that nothing else in the function has.
+  std::string fresh(const std::string& stem);
+  // From here to the end of the scope, `text` stands for the expression.
+  void bind(Expr expr, std::string text);
+  bool knows(Expr expr) const;
+
+  // Defines whatever the expressions share or read, and gives the text of each.
+  std::vector<std::string> values(const std::vector<Expr>& roots);
+  std::string value(Expr expr) { return values({expr})[0]; }
+
+  // Defines now the largest parts of `roots` that do not vary with any of `axes`.
+  void hoist(const std::vector<Expr>& roots, const std::vector<Expr>& axes);
+
+  const std::string& pointer(int64_t slot);  // Also notes that the function uses the slot.
+  std::string stem(int64_t slot) const { return stems_[slot]; }
+  const std::map<int, std::string>& used_pointers() const { return used_; }
+  const std::string& text() const { return text_; }
+
+ private:
+  void add_line(const std::string& text);
+  const std::string* find(Expr expr) const;
+  std::vector<Expr> unknown_parts(const std::vector<Expr>& roots) const;
+  std::string define(Expr expr, const std::string& text);
+
+  std::vector<std::string> stems_;
+  std::map<int, std::string> used_;
+  std::map<std::string, int> name_counts_;
+  std::vector<std::unordered_map<Expr, std::string>> scopes_{1};
+  std::string text_;
+};
+
+}  // namespace fusewright

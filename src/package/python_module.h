@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "import/pt2/program.h"
+#include "plan/plan.h"
+
+namespace fusewright {
+
+struct ModuleFacts {
+  std::string tuned_on;
+  std::string weights_file;  // Its name beside the module, for a program that comes without its source.
+};
+
+// One Python file with a ModelNew that stands in for the program's model. It needs PyTorch alone.
+std::string python_module(const pt2::Program& program, const Plan& plan, const ModuleFacts& facts);
+
+}  // namespace fusewright

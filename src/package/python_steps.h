@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "plan/plan.h"
+
+namespace fusewright {
+
+// The functions `prepare` and `run`, which take a plan's steps in straight-line Python, and the `PROGRAM`
+// that describes their arguments to python/fusewright/_module/program.py.
+struct ProgramFacts {
+  std::string name;
+  std::map<std::string, bool> training;
+};
+
+std::string python_program(const Plan& plan, const ProgramFacts& facts);
+
+}  // namespace fusewright

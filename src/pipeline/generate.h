@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/json.h"
+#include "pipeline/tracing.h"
+#include "support/progress.h"
+
+namespace fusewright {
+
+struct GenerateOptions {
+  Path model;
+  Path output;
+  std::optional<Path> report;
+  std::optional<Path> tuning_file;
+  std::optional<Path> dump_folder;
+  std::string backend = "auto";
+  std::optional<int> gpu;
+  std::string precision = "match";
+  double budget_seconds = 0;
+  bool times_the_module = true;
+  TraceOptions trace;
+};
+
+// Compiles a model, checks the module against it and times both. The module is written only if it is right,
+// which the report's "passed" says.
+Json generate(const GenerateOptions& options, Progress& progress);
+
+}  // namespace fusewright

@@ -1,0 +1,239 @@
+#include "pipeline/generate_report.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "base/version.h"
+#include "support/table.h"
+
+namespace fusewright {
+namespace {
+
+Json origins_to_json(const std::vector<Origin>& origins) {
+  Json list = Json::array();
+  for (const Origin& origin : origins)
+    list.push_back({{"op", origin.op}, {"layer", origin.layer}, {"source", origin.place()}});
+  return list;
+}
+
+Json step_to_json(const Assembly::Part& part) {
+  const Group* group = std::get_if<Group>(&part.region->work);
+  if (group == nullptr) {
+    const Node& node = std::get<Node>(part.region->work);
+    return {{"kind", "pytorch_call"},
+            {"name", node.call.target},
+            {"fuses", origins_to_json(node.origins)},
+            {"not_fused_because", part.region->refusal}};
+  }
+  const char* source = std::array{"measured", "reused", "estimated"}[static_cast<int>(part.tuned->source)];
+  return {{"kind", "kernel"},
+          {"name", part.kernels.back()},
+          {"launches", part.kernels},
+          {"fuses", origins_to_json(group->origins)},
+          {"not_fused_because", part.region->refusal},
+          {"bytes", group->bytes()},
+          {"flops", group->operations()},
+          {"schedule", part.tuned->winner.name},
+          {"tuning", source},
+          {"candidates", part.tuned->trials}};
+}
+
+Json rewrites_of(const Assembly& assembly) {
+  Json rewrites = Json::array();
+  for (const Assembly::Part& part : assembly.parts) {
+    if (part.tuned == nullptr || !std::holds_alternative<SkinnyProgram>(part.tuned->winner.run.back()))
+      continue;
+    const Contraction& found = *std::get<Group>(part.region->work).contraction;
+    const auto note = [&](const std::string& what) {
+      rewrites.push_back({{"kernel", part.kernels.back()}, {"rewrite", what}});
+    };
+    note(fmt::format("found {}, and repacks them once", found.describe()));
+    if (!found.scale.is_constant(1) || !found.offset.is_constant(0))
+      note("applies scales and zero points to partial sums, not to each weight");
+    if (found.dropped_a_rounding)
+      note(fmt::format("does not round each weight to {}; --precision ieee would",
+                       name_of(found.factor_type)));
+  }
+  return rewrites;
+}
+
+int64_t bytes_in_role(const GenerateFindings& findings, BufferRole role) {
+  int64_t bytes = 0;
+  for (const Buffer& buffer : findings.assembly.plan.buffers)
+    bytes += buffer.role == role ? buffer.count(findings.sizes) * size_of(buffer.dtype) : 0;
+  return bytes;
+}
+
+Json hardware_of(const GenerateFindings& findings) {
+  const CpuFacts cpu = cpu_facts();
+  if (!findings.gpu)
+    return {{"device", "cpu"},
+            {"name", cpu.name},
+            {"architecture", cpu.architecture},
+            {"vector_set", cpu.vector_set},
+            {"cores", cpu.cores}};
+  const GpuFacts& gpu = *findings.gpu;
+  return {{"device", "cuda"},
+          {"name", gpu.name},
+          {"architecture", findings.assembly.plan.architecture},
+          {"multiprocessors", gpu.multiprocessors},
+          {"driver", fmt::format("{}.{}", gpu.driver_version / 1000, gpu.driver_version % 1000 / 10)}};
+}
+
+Json timing_of(const GenerateFindings& findings) {
+  if (findings.race.is_null()) return nullptr;
+  Json timing = {
+      {"method", findings.gpu ? "device span of one call with cold L2" : "wall clock of back-to-back calls"},
+      {"baseline", findings.is_foreign ? "exported program" : "model"}};
+  double fastest_peer = INFINITY;
+  for (const auto& [name, time] : findings.race["times"].items()) {
+    timing[name] = {{"median_us", time["median_us"]},
+                    {"spread_us", time["spread_us"]},
+                    {"host_us", time["host_us"]},
+                    {"runs", time["samples_us"].size()}};
+    if (name != "module") fastest_peer = std::min(fastest_peer, time["median_us"].get<double>());
+  }
+  if (!timing.contains("torch_compile")) timing["torch_compile_failure"] = findings.race["compile_failure"];
+  timing["module"]["activities"] = findings.race["times"]["module"]["activities"];
+  timing["speedup"] = fastest_peer / std::max(timing["module"]["median_us"].get<double>(), 1e-3);
+  return timing;
+}
+
+Json roofline_of(const GenerateFindings& findings) {
+  Json roofline = {{"bytes", findings.least_bytes()}};
+  if (findings.gpu)
+    roofline["peak_bandwidth_us"] =
+        1e6 * static_cast<double>(findings.least_bytes()) / findings.gpu->memory_bytes_per_second;
+  if (findings.race.is_null()) return roofline;
+  roofline["floor_us"] = findings.race["plain_read_us"];
+  roofline["times_floor"] = findings.race["times"]["module"]["median_us"].get<double>() /
+                            std::max(roofline["floor_us"].get<double>(), 1e-3);
+  return roofline;
+}
+
+std::string text_at(const Json& object, const char* key) { return object.at(key).get<std::string>(); }
+
+double number_at(const Json& object, const char* key) {
+  return object.contains(key) && object[key].is_number() ? object[key].get<double>() : NAN;
+}
+
+std::string accuracy_table(const Json& checks) {
+  Table table;
+  table.add({"Inputs", "Error", "Eager's", ""});
+  for (auto first = checks.begin(); first != checks.end();) {
+    const auto end = std::find_if(first, checks.end(),
+                                  [&](const Json& check) { return check["inputs"] != (*first)["inputs"]; });
+    const Json& worst = *std::max_element(first, end, [](const Json& a, const Json& b) {
+      return std::pair(a["passed"] == false, number_at(a, "error")) <
+             std::pair(b["passed"] == false, number_at(b, "error"));
+    });
+    const std::string verdict = worst["passed"]
+                                    ? (worst["against"] == "float64" ? "ok" : "ok, against eager alone")
+                                    : "WRONG: " + text_at(worst, "fault");
+    table.add({text_at(worst, "inputs"), fmt::format("{:.2e}", number_at(worst, "error")),
+               fmt::format("{:.2e}", number_at(worst, "eager_error")), verdict});
+    first = end;
+  }
+  return table.render();
+}
+
+std::string timing_table(const Json& report) {
+  const Json& timing = report["timing"];
+  const double own = number_at(timing["module"], "median_us");
+  const std::string suffix = timing["baseline"] == "model" ? "" : " (exported program)";
+  Table table;
+  table.add({"", "Time", "Spread", "Over the module"});
+  for (const auto& [key, label] : {std::pair{"module", std::string("Module")},
+                                   {"eager", "Eager" + suffix},
+                                   {"torch_compile", "torch.compile" + suffix}}) {
+    if (!timing.contains(key)) continue;
+    const double time = number_at(timing[key], "median_us");
+    table.add({label, format_microseconds(time), format_microseconds(number_at(timing[key], "spread_us")),
+               fmt::format("{:.2f}x", time / own)});
+  }
+  const double floor = number_at(report["roofline"], "floor_us");
+  table.add({"Floor: reading " + format_bytes(number_at(report["roofline"], "bytes")),
+             format_microseconds(floor), "", fmt::format("{:.2f}x", floor / own)});
+  return table.render() + (timing.contains("torch_compile")
+                               ? ""
+                               : "torch.compile failed: " + text_at(timing, "torch_compile_failure") + "\n");
+}
+
+std::string steps_table(const Json& steps, bool explains) {
+  constexpr size_t kMostShown = 12;
+  Table table;
+  for (size_t each = 0; each < (explains ? steps.size() : std::min(steps.size(), kMostShown)); ++each) {
+    const Json& step = steps[each];
+    const std::string tuning = step["kind"] != "kernel" ? ""
+                               : step["tuning"] == "estimated"
+                                   ? "not measured"
+                                   : fmt::format("best of {}{}", step["candidates"].size(),
+                                                 step["tuning"] == "reused" ? ", reused" : "");
+    table.add({text_at(step, "name"), step.value("schedule", "PyTorch call"), tuning});
+    if (!explains) continue;
+    table.add({"", "fuses " + join(step["fuses"], ", ", [](const Json& origin) {
+                                return text_at(origin, "op");
+                              }).substr(0, 400)});
+    if (!text_at(step, "not_fused_because").empty())
+      table.add({"", "is apart from the kernel that feeds it: " + text_at(step, "not_fused_because")});
+  }
+  const bool is_cut = !explains && steps.size() > kMostShown;
+  return table.render() +
+         (is_cut ? fmt::format("and {} more; --explain shows them all\n", steps.size() - kMostShown) : "");
+}
+
+}  // namespace
+
+bool GenerateFindings::passed() const {
+  return std::ranges::all_of(checks, [](const Json& check) { return check.at("passed") == true; });
+}
+
+int64_t GenerateFindings::least_bytes() const {
+  return bytes_in_role(*this, BufferRole::kInput) + bytes_in_role(*this, BufferRole::kWeight) +
+         bytes_in_role(*this, BufferRole::kOutput);
+}
+
+Json generate_report(const GenerateFindings& findings, double seconds) {
+  Json steps = Json::array();
+  for (const Assembly::Part& part : findings.assembly.parts) steps.push_back(step_to_json(part));
+  return {
+      {"schema_version", 1},
+      {"passed", findings.passed()},
+      {"model", findings.options.model},
+      {"module", findings.passed() ? Json(findings.options.output) : Json()},
+      {"precision", findings.options.precision},
+      {"hardware", hardware_of(findings)},
+      {"versions",
+       {{"fusewright", version()}, {"torch", findings.torch["version"]}, {"cuda", findings.torch["cuda"]}}},
+      {"accuracy", findings.checks},
+      {"timing", timing_of(findings)},
+      {"roofline", roofline_of(findings)},
+      {"memory",
+       {{"prepared_bytes", bytes_in_role(findings, BufferRole::kPrepared)},
+        {"temporary_bytes", bytes_in_role(findings, BufferRole::kTemporary)}}},
+      {"rewrites", rewrites_of(findings.assembly)},
+      {"steps", steps},
+      {"seconds", seconds}};
+}
+
+std::string generate_summary(const Json& report, bool explains) {
+  std::string text = fmt::format("{}, PyTorch {}\n\n", text_at(report["hardware"], "name"),
+                                 text_at(report["versions"], "torch"));
+  text += steps_table(report["steps"], explains);
+  for (size_t each = 0; each < report["rewrites"].size() && (explains || each < 3); ++each) {
+    text += fmt::format("  {} {}\n", text_at(report["rewrites"][each], "kernel"),
+                        text_at(report["rewrites"][each], "rewrite"));
+  }
+  text += "\n" + accuracy_table(report["accuracy"]) + "\n";
+  if (report["passed"] == false)
+    return text + "The module is wrong, so it was not written. Please report this.\n";
+  if (report["timing"].is_null())
+    return text + fmt::format("Wrote {} in {:.0f} s, without timing it.\n", text_at(report, "module"),
+                              number_at(report, "seconds"));
+  return text + timing_table(report) +
+         fmt::format("\nWrote {} in {:.0f} s. It runs at {:.2f}x the speed of the faster baseline.\n",
+                     text_at(report, "module"), number_at(report, "seconds"),
+                     number_at(report["timing"], "speedup"));
+}
+
+}  // namespace fusewright

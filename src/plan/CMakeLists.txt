@@ -1,0 +1,1 @@
+fusewright_layer(plan USES base)

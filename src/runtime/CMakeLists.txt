@@ -1,0 +1,1 @@
+fusewright_layer(runtime USES plan driver)

@@ -1,0 +1,1 @@
+fusewright_layer(schedule USES passes)

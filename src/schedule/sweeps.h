@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "passes/target.h"
+#include "schedule/program.h"
+
+namespace fusewright {
+
+// Schedules for maps and reductions, the most promising first. There is always one.
+std::vector<SweepProgram> sweep_programs(const Sweeps& sweeps, const std::vector<Slot>& slots,
+                                         const Target& target);
+
+std::string describe(const SweepProgram& program);
+
+}  // namespace fusewright

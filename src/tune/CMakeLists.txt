@@ -1,0 +1,1 @@
+fusewright_layer(tune USES emit measure runtime)
