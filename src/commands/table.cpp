@@ -1,12 +1,14 @@
 #include "commands/table.h"
 
 #include "commands/doctor.h"
+#include "commands/roofline.h"
 
 namespace fusewright {
 
 std::vector<Command> command_table() {
   std::vector<Command> table;
   table.push_back(doctor_command());
+  table.push_back(roofline_command());
   return table;
 }
 

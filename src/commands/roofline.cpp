@@ -1,0 +1,116 @@
+#include "commands/roofline.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "profile/roofline_plot.h"
+#include "support/table.h"
+
+namespace fusewright {
+namespace {
+
+std::string peaks_table(const std::vector<Peaks>& devices) {
+  Table table;
+  std::vector<std::string> heading{"device", "GB/s"};
+  for (const Math math : kAllMath) heading.emplace_back(name_of(math));
+  table.add(heading);
+  for (const Peaks& peaks : devices) {
+    std::vector<std::string> row{peaks.name, fmt::format("{:.4g}", peaks.bytes_per_second / 1e9)};
+    for (const Math math : kAllMath) {
+      const auto rate = peaks.flops_per_second.find(math);
+      row.push_back(rate == peaks.flops_per_second.end() ? "-" : fmt::format("{:.4g}", rate->second / 1e12));
+    }
+    table.add(row);
+  }
+  return table.render() + "Rates are dense TFLOP/s.\n";
+}
+
+Report list_gpus() {
+  Json gpus = Json::array();
+  for (const Peaks& peaks : known_gpus()) gpus.push_back(peaks_json(peaks));
+  return {.data = {{"schema_version", 1}, {"gpus", gpus}},
+          .text = peaks_table(known_gpus()) + "--json gives the source of each row.\n"};
+}
+
+std::string describe_roofline(const Roofline& roofline, const Peaks& peaks) {
+  const Work& work = roofline.work;
+  Table table;
+  table.add({"device", fmt::format("{}, {}", peaks.name, name_of(work.math))});
+  table.add({"work", format_bytes(work.bytes) + ", " + format_flops(work.flops)});
+  if (const auto intensity = roofline.intensity()) {
+    table.add({"intensity",
+               fmt::format("{:.4g} FLOP/byte (the roofs meet at {:.4g})", *intensity, roofline.ridge)});
+  }
+  table.add({"bound",
+             fmt::format("{} (memory needs {}, arithmetic {})", roofline.bound(),
+                         format_microseconds(roofline.memory_us), format_microseconds(roofline.compute_us))});
+  table.add({"floor", format_microseconds(roofline.floor_us())});
+  if (const auto share = roofline.share()) {
+    const double seconds = *roofline.time_us * 1e-6;
+    table.add(
+        {"time", fmt::format("{} ({}, {}/s)", format_microseconds(*roofline.time_us),
+                             format_bandwidth(work.bytes / seconds), format_flops(work.flops / seconds))});
+    table.add({"share", format_share(*share) + " of the roofline"});
+  }
+  return table.render();
+}
+
+Report roofline_of_figures(const Arguments& arguments, const Peaks& peaks) {
+  const auto figure = [&](const std::string& name) {
+    return arguments.has(name) ? arguments.number(name) : 0;
+  };
+  const Work work{.bytes = figure("bytes"),
+                  .flops = figure("flops"),
+                  .math = arguments.has("dtype") ? math_named(arguments.text("dtype")) : Math::kF16};
+  if (work.bytes == 0 && work.flops == 0) throw input_error("--bytes or --flops must be more than 0");
+  if (arguments.has("time-ms") && figure("time-ms") == 0) throw input_error("--time-ms must be more than 0");
+  const Roofline roofline = place_on_roofline(
+      work, peaks, arguments.has("time-ms") ? std::optional(figure("time-ms") * 1e3) : std::nullopt);
+  if (const auto plot = arguments.optional_path("plot"))
+    write_file(*plot, roofline_svg(peaks, {{"kernel", roofline}}));
+
+  Report report{.data = {{"schema_version", 1}, {"device", peaks_json(peaks)}},
+                .text = describe_roofline(roofline, peaks)};
+  report.data.update(roofline_json(roofline));
+  report.data["advice"] = roofline_advice(roofline);
+  report.data["warnings"] = Json::array();
+  if (const auto warning = above_peak_warning(roofline, peaks)) {
+    report.data["warnings"].push_back(*warning);
+    report.text += "\nWarning: " + *warning;
+  }
+  report.text += "\n" + roofline_advice(roofline) + "\n";
+  return report;
+}
+
+Report run_roofline(const Arguments& arguments, Progress& /*progress*/) {
+  if (arguments.flag("list-gpus")) return list_gpus();
+  if (!arguments.has("gpu")) throw input_error("roofline needs --gpu; --list-gpus lists the names");
+  return roofline_of_figures(arguments, gpu_named(arguments.text("gpu")));
+}
+
+}  // namespace
+
+Command roofline_command() {
+  return {
+      .name = "roofline",
+      .summary = "Find the least time that some work can take, and how near a kernel is to it",
+      .example = "fusewright roofline --gpu H100 --bytes 1e9 --flops 1e11 --time-ms 0.5",
+      .options =
+          {{.name = "gpu", .help = "The card whose peaks to use", .value_name = "NAME"},
+           {.name = "bytes",
+            .kind = OptionKind::kNumber,
+            .help = "Bytes read plus bytes written",
+            .minimum = 0},
+           {.name = "flops", .kind = OptionKind::kNumber, .help = "Floating-point operations", .minimum = 0},
+           {.name = "time-ms", .kind = OptionKind::kNumber, .help = "The measured time", .minimum = 0},
+           {.name = "dtype",
+            .help = "The arithmetic of --flops: fp64, fp32, tf32, fp16 (default), bf16, fp8, int8",
+            .value_name = "T"},
+           {.name = "plot",
+            .kind = OptionKind::kOutputPath,
+            .help = "Draw the roofline",
+            .value_name = "FILE.svg"},
+           {.name = "list-gpus", .kind = OptionKind::kFlag, .help = "List the known cards and their peaks"}},
+      .run = run_roofline};
+}
+
+}  // namespace fusewright

@@ -1,0 +1,1 @@
+fusewright_layer(profile USES support)
