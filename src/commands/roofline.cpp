@@ -2,7 +2,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "commands/common_options.h"
 #include "profile/roofline_plot.h"
+#include "profile/this_machine.h"
 #include "support/table.h"
 
 namespace fusewright {
@@ -81,10 +83,46 @@ Report roofline_of_figures(const Arguments& arguments, const Peaks& peaks) {
   return report;
 }
 
-Report run_roofline(const Arguments& arguments, Progress& /*progress*/) {
+Report report_measured(const Peaks& measured, const LocalDevice& device) {
+  const std::optional<Peaks> published =
+      device.gpu ? find_gpu(device.name, device.gpu->multiprocessors) : std::nullopt;
+  std::vector<Peaks> rows{measured};
+  rows[0].name += ", measured";
+  if (published) rows.emplace_back(*published).name += ", published";
+  return {.data = {{"schema_version", 1},
+                   {"device", peaks_json(measured)},
+                   {"published", published ? peaks_json(*published) : Json()}},
+          .text = peaks_table(rows)};
+}
+
+Report run_roofline(const Arguments& arguments, Progress& progress) {
   if (arguments.flag("list-gpus")) return list_gpus();
-  if (!arguments.has("gpu")) throw input_error("roofline needs --gpu; --list-gpus lists the names");
-  return roofline_of_figures(arguments, gpu_named(arguments.text("gpu")));
+  const bool has_figures = arguments.has("bytes") || arguments.has("flops");
+  const bool measure = arguments.flag("measure");
+  if (measure && arguments.has("gpu"))
+    throw input_error("--measure finds this machine's own peaks, so leave out --gpu");
+  std::optional<Peaks> peaks =
+      arguments.has("gpu") ? std::optional(gpu_named(arguments.text("gpu"))) : std::nullopt;
+  if (!has_figures && !measure) {
+    throw input_error(
+        "roofline needs --bytes and --flops, a model file, --measure or --list-gpus. For example:\n  {}",
+        roofline_command().example);
+  }
+  if (const auto plot = arguments.optional_path("plot")) check_writable(*plot);
+  if (!peaks) {
+    const LocalDevice device =
+        local_device(arguments.has("gpu-id") ? std::optional(arguments.integer("gpu-id")) : std::nullopt);
+    if (!measure) peaks = known_peaks(device);
+    if (!peaks) {
+      PythonHost host;
+      peaks = measure_peaks(device, host, progress);
+    }
+    if (!has_figures) {
+      if (const auto plot = arguments.optional_path("plot")) write_file(*plot, roofline_svg(*peaks, {}));
+      return report_measured(*peaks, device);
+    }
+  }
+  return roofline_of_figures(arguments, *peaks);
 }
 
 }  // namespace
@@ -95,7 +133,9 @@ Command roofline_command() {
       .summary = "Find the least time that some work can take, and how near a kernel is to it",
       .example = "fusewright roofline --gpu H100 --bytes 1e9 --flops 1e11 --time-ms 0.5",
       .options =
-          {{.name = "gpu", .help = "The card whose peaks to use", .value_name = "NAME"},
+          {{.name = "gpu",
+            .help = "The card whose peaks to use, if not this machine's",
+            .value_name = "NAME"},
            {.name = "bytes",
             .kind = OptionKind::kNumber,
             .help = "Bytes read plus bytes written",
@@ -109,7 +149,12 @@ Command roofline_command() {
             .kind = OptionKind::kOutputPath,
             .help = "Draw the roofline",
             .value_name = "FILE.svg"},
-           {.name = "list-gpus", .kind = OptionKind::kFlag, .help = "List the known cards and their peaks"}},
+           {.name = "list-gpus", .kind = OptionKind::kFlag, .help = "List the known cards and their peaks"},
+           {.name = "measure",
+            .kind = OptionKind::kFlag,
+            .help = "Find this machine's own peaks, and use them"},
+           gpu_id_option()},
+      .needs_hardware = true,
       .run = run_roofline};
 }
 

@@ -1,6 +1,8 @@
 #include "commands/table.h"
 
+#include "commands/baseline.h"
 #include "commands/doctor.h"
+#include "commands/profile.h"
 #include "commands/roofline.h"
 
 namespace fusewright {
@@ -8,7 +10,10 @@ namespace fusewright {
 std::vector<Command> command_table() {
   std::vector<Command> table;
   table.push_back(doctor_command());
+  table.push_back(baseline_run_command());
   table.push_back(roofline_command());
+  table.push_back(profile_run_command());
+  table.push_back(profile_analyze_command());
   return table;
 }
 

@@ -14,6 +14,7 @@ namespace {
 struct GpuRow {
   std::string_view name;
   std::string_view other_names;  // Separated by commas.
+  int capability;
   int multiprocessors;
   double gigabytes_per_second;
   std::array<double, std::size(kAllMath)> teraflops;  // In the order of Math; 0 where there is none.
@@ -24,34 +25,34 @@ struct GpuRow {
 // fp16 and fp8 in fp16; the figures here are for fp32 accumulation, which PyTorch uses.
 // clang-format off
 constexpr GpuRow kGpuRows[] = {
-    {"A100 SXM 80GB", "A100,A100 SXM,A100 80GB,A100-SXM4-80GB", 108, 2039,
+    {"A100 SXM 80GB", "A100,A100 SXM,A100 80GB,A100-SXM4-80GB", 80, 108, 2039,
      {19.5, 19.5, 156, 312, 312, 0, 624}, "NVIDIA A100 Tensor Core GPU datasheet"},
-    {"A100 PCIe 80GB", "A100 PCIe,A100 80GB PCIe", 108, 1935,
+    {"A100 PCIe 80GB", "A100 PCIe,A100 80GB PCIe", 80, 108, 1935,
      {19.5, 19.5, 156, 312, 312, 0, 624}, "NVIDIA A100 Tensor Core GPU datasheet"},
-    {"A100 40GB", "A100-SXM4-40GB,A100-PCIE-40GB,A100 SXM 40GB", 108, 1555,
+    {"A100 40GB", "A100-SXM4-40GB,A100-PCIE-40GB,A100 SXM 40GB", 80, 108, 1555,
      {19.5, 19.5, 156, 312, 312, 0, 624}, "NVIDIA A100 Tensor Core GPU datasheet"},
-    {"H100 SXM", "H100,H100 SXM5,H100 80GB HBM3", 132, 3350,
+    {"H100 SXM", "H100,H100 SXM5,H100 80GB HBM3", 90, 132, 3350,
      {66.9, 66.9, 494.7, 989.4, 989.4, 1978.9, 1978.9}, "NVIDIA H100 architecture whitepaper and datasheet"},
-    {"H100 PCIe", "", 114, 2000,
+    {"H100 PCIe", "", 90, 114, 2000,
      {51.2, 51.2, 378, 756, 756, 1513, 1513}, "NVIDIA H100 architecture whitepaper and datasheet"},
-    {"H200", "H200 SXM", 132, 4800,
+    {"H200", "H200 SXM", 90, 132, 4800,
      {66.9, 66.9, 494.7, 989.4, 989.4, 1978.9, 1978.9}, "NVIDIA H200 Tensor Core GPU datasheet"},
-    {"B200", "HGX B200,B200 SXM", 148, 7700,
+    {"B200", "HGX B200,B200 SXM", 100, 148, 7700,
      {37, 75, 1100, 2250, 2250, 4500, 4500}, "NVIDIA Blackwell datasheet, one GPU of HGX B200"},
-    {"L4", "", 58, 300,
+    {"L4", "", 89, 58, 300,
      {0.47, 30.3, 60, 121, 121, 242, 242}, "NVIDIA L4 datasheet; fp64 is 1/64 of fp32"},
-    {"L40S", "", 142, 864,
+    {"L40S", "", 89, 142, 864,
      {1.43, 91.6, 183, 362, 362, 733, 733}, "NVIDIA L40S datasheet; fp64 is 1/64 of fp32"},
-    {"RTX 4090", "4090", 128, 1008,
+    {"RTX 4090", "4090", 89, 128, 1008,
      {1.29, 82.6, 82.6, 165.2, 165.2, 330.3, 660.6}, "NVIDIA Ada GPU architecture whitepaper"},
-    {"RTX 5090", "5090", 170, 1792,
+    {"RTX 5090", "5090", 120, 170, 1792,
      {1.64, 104.8, 104.8, 209.5, 209.5, 419, 838}, "NVIDIA RTX Blackwell GPU architecture whitepaper"},
-    {"AGX Orin 64GB", "Orin,AGX Orin,Orin AGX", 16, 204.8,
+    {"AGX Orin 64GB", "Orin,AGX Orin,Orin AGX", 87, 16, 204.8,
      {0.083, 5.3, 21.3, 42.6, 42.6, 0, 85},
      "NVIDIA Jetson AGX Orin technical brief, GPU alone; fp16 is 1/2 and tf32 1/4 of int8, fp64 1/64 of fp32"},
-    {"MI250X", "", 220, 3276.8,
+    {"MI250X", "", 0, 220, 3276.8,
      {95.7, 95.7, 0, 383, 383, 0, 383}, "AMD Instinct MI250X datasheet, matrix cores, both dies"},
-    {"MI300X", "MI300X OAM", 304, 5300,
+    {"MI300X", "MI300X OAM", 0, 304, 5300,
      {163.4, 163.4, 653.7, 1307.4, 1307.4, 2614.9, 2614.9}, "AMD Instinct MI300X datasheet, matrix cores"},
 };
 // clang-format on
@@ -148,6 +149,7 @@ const std::vector<Peaks>& known_gpus() {
       Peaks peaks{.name = std::string(row.name),
                   .bytes_per_second = row.gigabytes_per_second * 1e9,
                   .multiprocessors = row.multiprocessors,
+                  .capability = row.capability,
                   .source = std::string(row.source)};
       for (size_t i = 0; i < row.teraflops.size(); ++i) {
         if (row.teraflops[i] > 0) peaks.flops_per_second[kAllMath[i]] = row.teraflops[i] * 1e12;

@@ -31,6 +31,7 @@ struct Peaks {
   double bytes_per_second = 0;
   std::map<Math, double> flops_per_second;  // Lacks what the device cannot do, or what is not known.
   int multiprocessors = 0;
+  int capability = 0;  // NVIDIA's: 90 for 9.0.
   std::string source;
 };
 

@@ -1,0 +1,202 @@
+// Tables with a row for each dispatch, or for each kernel's totals: rocprof 1 to 3, and `nsys stats`.
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "profile/read/csv.h"
+#include "profile/read/readers.h"
+#include "profile/timeline.h"
+
+namespace fusewright {
+namespace {
+
+struct DispatchColumns {
+  explicit DispatchColumns(const CsvReader& csv)
+      : name(csv.column({"kernelname", "name", "direction"})),
+        start(csv.column({"starttimestamp", "beginns", "start"})),
+        end(csv.column({"endtimestamp", "endns"})),
+        duration(csv.column({"duration", "durationns", "totaldurationns", "totaltime"})),
+        calls(csv.column({"calls", "instances"})),
+        device(csv.column({"agentid", "gpuid", "device"})),
+        dispatch(csv.column({"dispatchid", "index", "correlationid"})),
+        process(csv.column({"processid", "pid"})),
+        counter_name(csv.column({"countername"})),
+        counter_value(csv.column({"countervalue"})),
+        grid{csv.column({"gridsizex", "gridsize", "grd", "grdx"}), csv.column({"gridsizey", "grdy"}),
+             csv.column({"gridsizez", "grdz"})},
+        block{csv.column({"workgroupsizex", "workgroupsize", "wgr", "blkx"}),
+              csv.column({"workgroupsizey", "blky"}), csv.column({"workgroupsizez", "blkz"})},
+        registers{csv.column({"vgprcount", "archvgpr", "vgpr", "regtrd"}),
+                  csv.column({"accumvgprcount", "accumvgpr"})},
+        shared{csv.column({"ldsblocksize", "ldsperworkgroup", "lds", "groupsegmentsize", "stcsmem"}),
+               csv.column({"dymsmem"})},
+        scratch(csv.column({"scratchsize", "scratchperworkitem", "scr", "privatesegmentsize"})),
+        bytes(csv.column({"bytes"})),
+        memory_kinds{csv.column({"srcmemkd"}), csv.column({"dstmemkd"})},
+        is_nsys(csv.column({"grdx", "instances"}) >= 0) {}
+
+  bool is_header() const {
+    return name >= 0 && ((start >= 0 && (end >= 0 || duration >= 0)) || (calls >= 0 && duration >= 0) ||
+                         counter_name >= 0 || block[0] >= 0);
+  }
+
+  int name, start, end, duration, calls, device, dispatch, process, counter_name, counter_value;
+  std::array<int, 3> grid, block;
+  std::array<int, 2> registers, shared;  // Each is the sum of its columns.
+  int scratch, bytes;
+  std::array<int, 2> memory_kinds;
+  bool is_nsys;
+};
+
+class DispatchReader {
+ public:
+  DispatchReader(CsvReader& csv, Profile& profile) : csv_(csv), columns_(csv), profile_(profile) {
+    std::vector<int> numeric{columns_.start, columns_.duration, columns_.counter_value, columns_.bytes,
+                             columns_.shared[0]};
+    for (int i = 0; i < csv.headings().size(); ++i) {
+      scales_.push_back(unit_scale(csv.heading_unit(i)));
+      if (i == csv.column({"wavesize"}) || is_counter_column(i)) counter_columns_.push_back(i);
+    }
+    numeric.insert(numeric.end(), counter_columns_.begin(), counter_columns_.end());
+    csv.learn_number_style(numeric);
+    profile.format = columns_.is_nsys ? "nsys-csv" : "rocprof-csv";
+    // Collecting counters runs the kernels one at a time, so the gaps between them mean nothing.
+    is_timeline_ = columns_.start >= 0 && columns_.counter_name < 0 &&
+                   counter_columns_.size() == (csv.column({"wavesize"}) >= 0 ? 1 : 0);
+  }
+
+  void read() {
+    while (csv_.next()) {
+      if (csv_.text(columns_.name).empty()) continue;
+      is_timeline_ ? add_activity() : add_kernel();
+    }
+    if (is_timeline_ && !timeline_.empty()) timeline_.finish(profile_, vendor());
+  }
+
+ private:
+  Vendor vendor() const { return columns_.is_nsys ? Vendor::kNvidia : Vendor::kAmd; }
+
+  // rocprof 1 and 2 put counters in columns of their own, after the fixed ones.
+  bool is_counter_column(int column) const {
+    const int last_fixed = std::max(csv_.column({"obj"}), csv_.column({"wavesize"}));
+    const std::string heading = to_lower(csv_.headings()[column]);
+    return last_fixed >= 0 && column > last_fixed && column != columns_.name && column != columns_.start &&
+           column != columns_.end && column != columns_.duration && !heading.ends_with("_id") &&
+           heading != "dispatchns" && heading != "completens" && !heading.empty();
+  }
+
+  double figure(int column, double otherwise = 0) const {
+    const std::optional<double> value = csv_.number(column);
+    return value ? *value * scales_[column] : otherwise;
+  }
+
+  std::optional<double> length_us() const {
+    if (columns_.duration < 0 && columns_.end < 0) return std::nullopt;
+    const double length =
+        columns_.duration >= 0 ? figure(columns_.duration) : figure(columns_.end) - figure(columns_.start);
+    return length > 0 ? std::optional(length / 1e3) : std::nullopt;
+  }
+
+  LaunchFacts launch() const {
+    std::string name(csv_.text(columns_.name));
+    for (const std::string_view suffix : {" [clone .kd]", " (.kd)", ".kd"}) {
+      if (name.ends_with(suffix)) name.resize(name.size() - suffix.size());
+    }
+    std::array<double, 3> grid{}, block{};
+    for (int axis = 0; axis < 3; ++axis) {
+      block[axis] = figure(columns_.block[axis], axis > 0);
+      grid[axis] = figure(columns_.grid[axis], axis > 0);
+      if (!columns_.is_nsys && block[axis] > 0)
+        grid[axis] = std::ceil(grid[axis] / block[axis]);  // AMD counts threads.
+    }
+    const auto sum = [&](const std::array<int, 2>& parts) {
+      return checked_count(figure(parts[0]) + figure(parts[1]), 1e7);
+    };
+    return {.name = demangled(name),
+            .grid = checked_shape(grid[0], grid[1], grid[2]),
+            .block = checked_shape(block[0], block[1], block[2]),
+            .registers = static_cast<int>(sum(columns_.registers)),
+            .shared_bytes = sum(columns_.shared),
+            .local_bytes = checked_count(figure(columns_.scratch))};
+  }
+
+  int device_id() {
+    const std::string_view text = csv_.text(columns_.device);
+    const auto [entry, is_new] = device_ids_.try_emplace(std::string(text), device_ids_.size());
+    if (is_new && columns_.is_nsys) {
+      timeline_.describe_device(entry->second, {.name = std::string(text.substr(0, text.rfind(" (")))});
+    }
+    return entry->second;
+  }
+
+  void add_activity() {
+    const std::optional<double> length = length_us();
+    if (!length) return;
+    const double start = figure(columns_.start);
+    origin_ = origin_.value_or(start);
+    const Interval interval{device_id(), (start - *origin_) / 1e3, *length};
+    const std::string_view name = csv_.text(columns_.name);
+    if (name.starts_with("[CUDA mem") || name.starts_with("MEMORY_COPY_") || name.starts_with("HOST_TO_") ||
+        name.starts_with("DEVICE_TO_")) {
+      const auto is_pageable = [&](int column) { return csv_.text(column) == "Pageable"; };
+      timeline_.add_copy(copy_kind(name), std::ranges::any_of(columns_.memory_kinds, is_pageable),
+                         figure(columns_.bytes), interval);
+    } else {
+      timeline_.add_kernel(launch(), interval);
+    }
+  }
+
+  void add_kernel() {
+    size_t index = profile_.kernels.size();
+    if (columns_.counter_name >= 0) {
+      const std::string key = fmt::format("{} {} {}", csv_.text(columns_.process),
+                                          csv_.text(columns_.dispatch), csv_.text(columns_.name));
+      index = kernel_index_.try_emplace(key, index).first->second;
+    }
+    if (index == profile_.kernels.size()) {
+      profile_.kernels.push_back({.launch = launch(),
+                                  .device = {.vendor = vendor()},
+                                  .launches = std::max<int64_t>(1, checked_count(figure(columns_.calls))),
+                                  .total_us = length_us()});
+    }
+    Metrics& metrics = profile_.kernels[index].metrics;
+    // A raw counter may have a row for each of the chip's units.
+    if (const auto value = csv_.number(columns_.counter_value))
+      metrics.add(csv_.text(columns_.counter_name), *value);
+    for (const int column : counter_columns_) {
+      const std::string& heading = csv_.headings()[column];
+      if (const auto value = csv_.number_if_any(column))
+        metrics.set(heading == "Wave_Size" ? "wave_size" : heading, *value);
+    }
+  }
+
+  CsvReader& csv_;
+  const DispatchColumns columns_;
+  Profile& profile_;
+  bool is_timeline_ = false;
+  std::vector<double> scales_;
+  std::vector<int> counter_columns_;
+  std::optional<double> origin_;
+  std::map<std::string, int> device_ids_;
+  std::map<std::string, size_t> kernel_index_;
+  TimelineBuilder timeline_;
+};
+
+}  // namespace
+
+std::optional<Profile> read_dispatch_csv(std::string_view text) {
+  std::optional<CsvReader> csv = CsvReader::open(text, [](const CsvReader& header) {
+    return header.column({"kernelname", "name", "direction"}) >= 0 && DispatchColumns(header).is_header();
+  });
+  if (!csv) return std::nullopt;
+  Profile profile;
+  DispatchReader(*csv, profile).read();
+  if (csv->truncated()) profile.damage = fmt::format("it is truncated in line {}", csv->line());
+  if (profile.kernels.empty() && !profile.timeline) {
+    throw input_error("{}", profile.damage.value_or("it has a header but no timed kernels"));
+  }
+  return profile;
+}
+
+}  // namespace fusewright
