@@ -1,6 +1,7 @@
 #include "commands/table.h"
 
 #include "commands/baseline.h"
+#include "commands/corpus.h"
 #include "commands/doctor.h"
 #include "commands/profile.h"
 #include "commands/roofline.h"
@@ -14,6 +15,7 @@ std::vector<Command> command_table() {
   table.push_back(roofline_command());
   table.push_back(profile_run_command());
   table.push_back(profile_analyze_command());
+  for (Command& command : corpus_commands()) table.push_back(std::move(command));
   return table;
 }
 

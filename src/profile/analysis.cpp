@@ -103,7 +103,8 @@ void name_the_bound(KernelAnalysis& analysis) {
 }
 
 void rank(std::vector<Finding>& findings) {
-  std::erase_if(findings, [](const Finding& finding) { return !(finding.gain >= kLeastGain); });
+  std::erase_if(findings,
+                [](const Finding& finding) { return !(finding.gain >= kLeastGain) && !finding.masked; });
   for (Finding& finding : findings) finding.gain = std::min(finding.gain, 0.99);
   std::ranges::stable_sort(findings, std::greater(), &Finding::gain);
 }

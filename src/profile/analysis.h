@@ -16,6 +16,7 @@ struct Finding {
   double value = 0;  // Of the metric.
   std::string evidence;
   std::string fix;
+  bool masked = false;  // Costly in itself, but DRAM would hold the kernel to nearly the same time.
 };
 
 // How busy each part of the chip was, as a share of its peak.
@@ -39,7 +40,7 @@ struct KernelAnalysis {
   std::vector<Finding> findings;  // Largest gain first.
 };
 
-// Findings that would save less than this are left out.
+// Findings that would save less than this are left out, unless they are masked.
 inline constexpr double kLeastGain = 0.1;
 
 // Uses whatever the kernel has, from launch facts alone to a full set of counters. Without counters, the

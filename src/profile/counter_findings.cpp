@@ -14,6 +14,7 @@ namespace fusewright {
 namespace {
 
 constexpr double kReachableDram = 0.92;
+constexpr double kCostly = 0.3;
 constexpr double kSectorBytes = 32;
 // The share of an fp32 kernel's time that tensor cores save, at TF32 or narrower.
 constexpr double kTensorCoreSaving = 0.75;
@@ -67,19 +68,26 @@ class CounterRules {
                          std::move(evidence), std::string(fix)});
   }
 
+  // A fault that costs much is shown even where it has little room to gain, since fusing would expose it.
+  void cap_gain(double most) {
+    Finding& finding = findings_.back();
+    finding.masked = finding.gain >= kCostly && most < kLeastGain;
+    finding.gain = std::clamp(most, 0.0, std::max(0.0, finding.gain));
+    if (finding.masked) finding.evidence += "; for now DRAM is the limit, and hides it";
+  }
+
   void check_coalescing() {
     const double waste = ratio(ncu::kExcessSectors, ncu::kGlobalSectors);
     if (waste <= 0) return;
     // A cache may absorb the waste. It has not if DRAM moved more than the threads asked for.
     const double asked_bytes = metrics_.or_zero(ncu::kGlobalSectors) * (1 - waste) * kSectorBytes;
     const double dram_bytes = busy_.dram_bytes_per_second.value_or(0) * kernel_.mean_us().value_or(0) * 1e-6;
-    add("uncoalesced-access",
-        std::min(waste * memory_weight(), room(dram_bytes > asked_bytes ? asked_bytes / dram_bytes : 1)),
-        ncu::kExcessSectors,
+    add("uncoalesced-access", waste * memory_weight(), ncu::kExcessSectors,
         fmt::format("{} of the 32-byte sectors that global accesses touch are not needed",
                     format_share(waste)),
         "Let neighbouring threads touch neighbouring addresses: swap the indices, split arrays of "
         "structures, or transpose through shared memory.");
+    cap_gain(room(dram_bytes > asked_bytes ? asked_bytes / dram_bytes : 1));
   }
 
   // How much of the time memory accounts for: its own load, or all of the time that nothing else explains.
@@ -91,9 +99,10 @@ class CounterRules {
     const double waste = ratio(ncu::kExcessWavefronts, ncu::kSharedWavefronts);
     if (waste <= 0 || waste >= 1) return;
     const double load = metrics_.find(ncu::kSharedBusy) ? share(ncu::kSharedBusy) : busy_.l1.value_or(0.5);
-    add("bank-conflicts", std::min(waste * load, room()), ncu::kExcessWavefronts,
+    add("bank-conflicts", waste * load, ncu::kExcessWavefronts,
         fmt::format("a shared-memory access takes {:.1f} times the cycles that it needs", 1 / (1 - waste)),
         kBankFix);
+    cap_gain(room());
   }
 
   void check_spills() {
@@ -121,10 +130,10 @@ class CounterRules {
     const double lanes = threads > 0 ? static_cast<double>(threads) / warps : 32;
     const double active = metrics_.find(ncu::kActiveThreads).value_or(lanes);
     if (active > 0.7 * lanes) return;
-    add("divergence", std::min((1 - active / lanes) * busy_.compute.value_or(0.5), room()),
-        ncu::kActiveThreads,
+    add("divergence", (1 - active / lanes) * busy_.compute.value_or(0.5), ncu::kActiveThreads,
         fmt::format("{:.1f} of a warp's 32 threads take part in the average instruction", active),
         kDivergenceFix);
+    cap_gain(room());
   }
 
   // A matrix product shows as many multiply-adds that are fed by loads and that reuse what DRAM delivers.

@@ -79,4 +79,22 @@ bool SqliteFile::has_column(std::string_view table, std::string_view name) const
   return prepare("SELECT 1 FROM pragma_table_info(?) WHERE name = ?").with(table, name).step();
 }
 
+SqliteTransaction::SqliteTransaction(const SqliteFile& database, SqliteFile::Access access)
+    : database_(database) {
+  database_.execute(access == SqliteFile::Access::kWrite ? "BEGIN IMMEDIATE" : "BEGIN");
+}
+
+SqliteTransaction::~SqliteTransaction() {
+  try {
+    if (!committed_) database_.execute("ROLLBACK");
+  } catch (
+      const Error&) {  // NOLINT(bugprone-empty-catch): SQLite has rolled back by itself, as on a full disk.
+  }
+}
+
+void SqliteTransaction::commit() {
+  database_.execute("COMMIT");
+  committed_ = true;
+}
+
 }  // namespace fusewright

@@ -56,4 +56,19 @@ class SqliteFile {
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
 };
 
+// Rolls back unless it is committed. One for reading sees the database as it was at its first query.
+class SqliteTransaction {
+ public:
+  SqliteTransaction(const SqliteFile& database, SqliteFile::Access access);
+  ~SqliteTransaction();
+  SqliteTransaction(const SqliteTransaction&) = delete;
+  SqliteTransaction& operator=(const SqliteTransaction&) = delete;
+
+  void commit();
+
+ private:
+  const SqliteFile& database_;
+  bool committed_ = false;
+};
+
 }  // namespace fusewright
