@@ -41,7 +41,8 @@ std::optional<Finding> grid_finding(const ProfiledKernel& kernel, const KernelAn
                 : 1;
   if (each < 0.9) {
     finding.gain = 1 - each;
-    finding.evidence = fmt::format("{} blocks leave {} of {} multiprocessors idle", blocks,
+    finding.evidence = fmt::format("a grid of {} leaves {} of {} multiprocessors idle",
+                                   blocks == 1 ? "one block" : fmt::format("{} blocks", blocks),
                                    multiprocessors - blocks, multiprocessors);
   } else if (filled < 0.25 && filled <= occupancy->theoretical / 2 &&
              analysis.throughput.tensor.value_or(0) == 0) {
@@ -114,6 +115,8 @@ std::optional<Finding> block_finding(const ProfiledKernel& kernel, const KernelA
 
 std::vector<Finding> launch_findings(const ProfiledKernel& kernel, const KernelAnalysis& analysis) {
   std::vector<Finding> findings;
+  if (kernel.launch.name.find("nccl") != std::string::npos)
+    return findings;  // They wait on the network, by design.
   for (const auto rule : {grid_finding, occupancy_finding, block_finding}) {
     if (std::optional<Finding> finding = rule(kernel, analysis)) findings.push_back(std::move(*finding));
   }

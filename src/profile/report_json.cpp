@@ -26,8 +26,8 @@ Json timeline_json(const Timeline& timeline) {
   for (const Gap& gap : timeline.longest_gaps) {
     json["longest_gaps"].push_back({{"start_us", gap.start_us},
                                     {"length_us", gap.length_us},
-                                    {"after", gap.after},
-                                    {"before", gap.before}});
+                                    {"after", short_kernel_name(gap.after)},
+                                    {"before", short_kernel_name(gap.before)}});
   }
   for (const CopyTotal& copy : timeline.copies) {
     json["copies"].push_back({{"kind", copy.kind},

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "base/text.h"
+#include "profile/amd_metrics.h"
 #include "profile/ncu_metrics.h"
 #include "profile/report.h"
 #include "profile/roofline.h"
@@ -81,10 +82,17 @@ std::string kernel_details(const KernelGroup& group) {
                       return stall.reason + " " + whole_percent(stall.share);
                     }));
   }
+  if (const Metrics& counts = group.kernel->metrics; counts.find(amd::kInstructions)) {
+    facts.push_back(fmt::format("{} instructions: {} global, {} LDS, {} scratch, {} matrix",
+                                counts.or_zero(amd::kInstructions), counts.or_zero(amd::kGlobalAccesses),
+                                counts.or_zero(amd::kLdsAccesses), counts.or_zero(amd::kScratchAccesses),
+                                counts.or_zero(amd::kMatrixInstructions)));
+  }
   if (facts.empty() && analysis.findings.empty()) return "";
   std::string text = fmt::format("\n{}: {}\n", kernel_label(group.kernel->launch.name),
                                  facts.empty() ? launch_shape_text(group.kernel->launch) : join(facts, "; "));
-  return text + (analysis.findings.empty() ? fmt::format("  No findings. {}\n", analysis.advice)
+  return text + (analysis.findings.empty() ? fmt::format("  No findings.{}{}\n",
+                                                         analysis.advice.empty() ? "" : " ", analysis.advice)
                                            : findings_text(analysis.findings));
 }
 
@@ -112,6 +120,19 @@ std::string timeline_text(const Profile& profile) {
   return timeline.copies.empty() ? text : text + "\n" + copies.render();
 }
 
+// PyTorch runs most operators through a few kernels, whose template arguments say which operator it is.
+std::string_view functor_in(std::string_view arguments) {
+  while (!arguments.empty()) {
+    const std::string_view word = arguments.substr(0, arguments.find_first_of("<>():, "));
+    arguments.remove_prefix(std::min(word.size() + 1, arguments.size()));
+    const bool wraps = word.starts_with("gpu_") || word == "BinaryFunctor" || word.ends_with("UnaryFunctor");
+    for (const std::string_view mark : {"unctor", "Ops", "kernel", "Kernel", "launch_", "_cuda"}) {
+      if (!wraps && word.find(mark) != std::string_view::npos) return word;
+    }
+  }
+  return {};
+}
+
 std::string dimensions_text(const std::array<int64_t, 3>& shape) {
   const size_t rank = shape[2] > 1 ? 3 : shape[1] > 1 ? 2 : 1;
   return fmt::format("{}{}{}", rank > 1 ? "(" : "", join(std::span(shape.data(), rank), ","),
@@ -136,7 +157,12 @@ std::string table_of_used_columns(const std::vector<std::vector<std::string>>& r
   return table.render();
 }
 
-std::string kernel_label(std::string_view name) { return shortened(short_kernel_name(name), 56); }
+std::string kernel_label(std::string_view name) {
+  const std::string outer = short_kernel_name(name);
+  const bool is_generic = outer.ends_with("elementwise_kernel") || outer == "reduce_kernel";
+  const std::string_view functor = is_generic ? functor_in(name.substr(name.find(outer) + outer.size())) : "";
+  return shortened(functor.empty() ? outer : fmt::format("{}<{}>", outer, functor), 56);
+}
 
 std::string launch_shape_text(const LaunchFacts& launch) {
   if (launch.threads_per_block() == 0) return "";

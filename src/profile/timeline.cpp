@@ -47,7 +47,7 @@ Timeline TimelineBuilder::measure_gaps() {
     }
     if (gap > 0 && (longest.size() < kGapsKept || gap > longest.back().length_us)) {
       longest.insert(std::ranges::upper_bound(longest, gap, std::greater(), &Gap::length_us),
-                     {end - origin, gap, short_kernel_name(*last->name), short_kernel_name(*activity.name)});
+                     {end - origin, gap, *last->name, *activity.name});
       longest.resize(std::min(longest.size(), kGapsKept));
     }
     if (start + length < end) continue;

@@ -112,10 +112,10 @@ class ListingReader {
     if (!starts_with_any(opcode, {"s_", "v_", "ds_", "global_", "flat_", "buffer_", "scratch_"})) return;
     Function& function = functions_.back();
     function.ends_program = function.ends_program || opcode == "s_endpgm";
-    // Before gfx940, scratch is reached by buffer instructions whose descriptor is in s[0:3].
+    // Before gfx940, scratch is reached by buffer instructions that give every lane the same address.
     const bool is_scratch =
         opcode.starts_with("scratch_") || line.find(" Folded ") != std::string_view::npos ||
-        (opcode.starts_with("buffer_") && line.find("off, s[0:3]") != std::string_view::npos);
+        (opcode.starts_with("buffer_") && line.find(" off, s[") != std::string_view::npos);
     const bool is_global = starts_with_any(opcode, {"global_", "flat_", "buffer_load", "buffer_store"});
     Metrics& metrics = function.kernel.metrics;
     metrics.add(amd::kInstructions, 1);
