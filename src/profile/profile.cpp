@@ -10,7 +10,7 @@
 namespace fusewright {
 
 std::string short_kernel_name(std::string_view name) {
-  const std::string named = replace_all(name, "(anonymous namespace)::", "");
+  std::string named = replace_all(name, "(anonymous namespace)::", "");
   if (named.find_first_of("(<") == std::string::npos) return named;
   std::string outer;
   int depth = 0;
