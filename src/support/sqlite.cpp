@@ -87,8 +87,7 @@ SqliteTransaction::SqliteTransaction(const SqliteFile& database, SqliteFile::Acc
 SqliteTransaction::~SqliteTransaction() {
   try {
     if (!committed_) database_.execute("ROLLBACK");
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): SQLite has rolled back by itself, as on a full disk.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): SQLite has rolled back by itself.
   }
 }
 
