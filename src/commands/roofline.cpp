@@ -3,6 +3,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "commands/common_options.h"
+#include "import/pt2/program.h"
+#include "profile/model_work.h"
 #include "profile/roofline_plot.h"
 #include "profile/this_machine.h"
 #include "support/table.h"
@@ -56,7 +58,7 @@ std::string describe_roofline(const Roofline& roofline, const Peaks& peaks) {
   return table.render();
 }
 
-Report roofline_of_figures(const Arguments& arguments, const Peaks& peaks) {
+Report roofline_of_figures(const Arguments& arguments, const Peaks& peaks, std::optional<double> time_us) {
   const auto figure = [&](const std::string& name) {
     return arguments.has(name) ? arguments.number(name) : 0;
   };
@@ -64,9 +66,7 @@ Report roofline_of_figures(const Arguments& arguments, const Peaks& peaks) {
                   .flops = figure("flops"),
                   .math = arguments.has("dtype") ? math_named(arguments.text("dtype")) : Math::kF16};
   if (work.bytes == 0 && work.flops == 0) throw input_error("--bytes or --flops must be more than 0");
-  if (arguments.has("time-ms") && figure("time-ms") == 0) throw input_error("--time-ms must be more than 0");
-  const Roofline roofline = place_on_roofline(
-      work, peaks, arguments.has("time-ms") ? std::optional(figure("time-ms") * 1e3) : std::nullopt);
+  const Roofline roofline = place_on_roofline(work, peaks, time_us);
   if (const auto plot = arguments.optional_path("plot"))
     write_file(*plot, roofline_svg(peaks, {{"kernel", roofline}}));
 
@@ -95,34 +95,52 @@ Report report_measured(const Peaks& measured, const LocalDevice& device) {
           .text = peaks_table(rows)};
 }
 
-Report run_roofline(const Arguments& arguments, Progress& progress) {
-  if (arguments.flag("list-gpus")) return list_gpus();
+void check_roofline_arguments(const Arguments& arguments) {
   const bool has_figures = arguments.has("bytes") || arguments.has("flops");
-  const bool measure = arguments.flag("measure");
-  if (measure && arguments.has("gpu"))
+  if (arguments.flag("measure") && arguments.has("gpu"))
     throw input_error("--measure finds this machine's own peaks, so leave out --gpu");
-  std::optional<Peaks> peaks =
-      arguments.has("gpu") ? std::optional(gpu_named(arguments.text("gpu"))) : std::nullopt;
-  if (!has_figures && !measure) {
+  if (arguments.has("model") && (has_figures || arguments.has("dtype"))) {
+    throw input_error(
+        "a model's bytes, FLOPs and dtypes are counted from it, so leave out --bytes, --flops and --dtype");
+  }
+  if (!has_figures && !arguments.has("model") && !arguments.flag("measure")) {
     throw input_error(
         "roofline needs --bytes and --flops, a model file, --measure or --list-gpus. For example:\n  {}",
         roofline_command().example);
   }
+  if (arguments.has("time-ms") && arguments.number("time-ms") == 0)
+    throw input_error("--time-ms must be more than 0");
   if (const auto plot = arguments.optional_path("plot")) check_writable(*plot);
-  if (!peaks) {
-    const LocalDevice device =
-        local_device(arguments.has("gpu-id") ? std::optional(arguments.integer("gpu-id")) : std::nullopt);
-    if (!measure) peaks = known_peaks(device);
-    if (!peaks) {
-      PythonHost host;
-      peaks = measure_peaks(device, host, progress);
-    }
-    if (!has_figures) {
-      if (const auto plot = arguments.optional_path("plot")) write_file(*plot, roofline_svg(*peaks, {}));
-      return report_measured(*peaks, device);
-    }
+}
+
+Peaks own_peaks(const LocalDevice& device, bool measure, Progress& progress) {
+  if (const std::optional<Peaks> known = measure ? std::nullopt : known_peaks(device)) return *known;
+  PythonHost host;
+  return measure_peaks(device, host, progress);
+}
+
+Report run_roofline(const Arguments& arguments, Progress& progress) {
+  if (arguments.flag("list-gpus")) return list_gpus();
+  const std::optional<Peaks> named =
+      arguments.has("gpu") ? std::optional(gpu_named(arguments.text("gpu"))) : std::nullopt;
+  check_roofline_arguments(arguments);
+  const LocalDevice device =
+      named
+          ? LocalDevice()
+          : local_device(arguments.has("gpu-id") ? std::optional(arguments.integer("gpu-id")) : std::nullopt);
+  const Peaks peaks = named ? *named : own_peaks(device, arguments.flag("measure"), progress);
+  const std::optional<double> time_us =
+      arguments.has("time-ms") ? std::optional(arguments.number("time-ms") * 1e3) : std::nullopt;
+  const std::optional<Path> plot = arguments.optional_path("plot");
+  if (arguments.has("model")) {
+    const Target target = named        ? target_with_peaks(peaks)
+                          : device.gpu ? Target::of(*device.gpu)
+                                       : Target::of(cpu_facts());
+    return roofline_of_program(pt2::read_program(arguments.path("model")), target, peaks, time_us, plot);
   }
-  return roofline_of_figures(arguments, *peaks);
+  if (arguments.has("bytes") || arguments.has("flops")) return roofline_of_figures(arguments, peaks, time_us);
+  if (plot) write_file(*plot, roofline_svg(peaks, {}));
+  return report_measured(peaks, device);
 }
 
 }  // namespace
@@ -133,7 +151,12 @@ Command roofline_command() {
       .summary = "Find the least time that some work can take, and how near a kernel is to it",
       .example = "fusewright roofline --gpu H100 --bytes 1e9 --flops 1e11 --time-ms 0.5",
       .options =
-          {{.name = "gpu",
+          {{.name = "model",
+            .kind = OptionKind::kInputPath,
+            .help = "A model to count, in place of --bytes and --flops",
+            .value_name = "MODEL.py|MODEL.pt2",
+            .positional = true},
+           {.name = "gpu",
             .help = "The card whose peaks to use, if not this machine's",
             .value_name = "NAME"},
            {.name = "bytes",

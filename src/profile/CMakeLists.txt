@@ -1,5 +1,5 @@
 fusewright_require_header(protozero/pbf_reader.hpp)
-fusewright_layer(profile USES measure support LIBRARIES deps::archive EXCLUDE "/injection/")
+fusewright_layer(profile USES measure passes support LIBRARIES deps::archive EXCLUDE "/injection/")
 
 # The CUDA driver loads this into a program whose kernels are to be timed.
 add_library(kernel_timer MODULE injection/kernel_timer.cpp)

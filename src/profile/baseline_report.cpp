@@ -58,7 +58,7 @@ std::string operator_label(const BaselineOperator& op) {
 
 std::vector<const BaselineOperator*> longest_in_order(const Baseline& baseline, size_t top) {
   std::vector<const BaselineOperator*> shown;
-shown.reserve(baseline.operators.size());
+  shown.reserve(baseline.operators.size());
   for (const BaselineOperator& op : baseline.operators) shown.push_back(&op);
   std::ranges::stable_sort(shown, std::greater(), &BaselineOperator::total_us);
   shown.resize(std::min(top, shown.size()));

@@ -111,7 +111,7 @@ class ListingReader {
   void count_instruction(std::string_view opcode, std::string_view line) {
     if (!starts_with_any(opcode, {"s_", "v_", "ds_", "global_", "flat_", "buffer_", "scratch_"})) return;
     if (opcode == "s_nop" || opcode == "s_code_end") return;  // They pad one function to the next.
-Function& function = functions_.back();
+    Function& function = functions_.back();
     function.ends_program = function.ends_program || opcode == "s_endpgm";
     // Before gfx940, scratch is reached by buffer instructions that give every lane the same address.
     const bool is_scratch =
