@@ -7,8 +7,8 @@ namespace fusewright::amd {
 using Name = const std::string_view;
 
 // rocprof's derived counters. Sizes are in KiB, and the others in percent.
-inline constexpr Name kFetchSize[] = {"FETCH_SIZE", "FetchSize"};
-inline constexpr Name kWriteSize[] = {"WRITE_SIZE", "WriteSize"};
+inline constexpr Name kFetchSize = "FETCH_SIZE";
+inline constexpr Name kWriteSize = "WRITE_SIZE";
 inline constexpr Name kBankConflictTime = "LDSBankConflict";
 inline constexpr Name kActiveLanes = "VALUUtilization";
 inline constexpr Name kVectorBusy = "VALUBusy";
@@ -17,6 +17,9 @@ inline constexpr Name kMemoryBusy = "MemUnitBusy";
 inline constexpr Name kL2HitRate = "L2CacheHit";
 inline constexpr Name kAchievedOccupancy = "OccupancyPercent";
 inline constexpr Name kWaveSize = "wave_size";
+inline constexpr Name kCounters[] = {kFetchSize,         kWriteSize,  kBankConflictTime, kActiveLanes,
+                                     kVectorBusy,        kMatrixBusy, kMemoryBusy,       kL2HitRate,
+                                     kAchievedOccupancy, kWaveSize};
 
 // What is counted from an ISA listing: instructions as written, not as executed.
 inline constexpr Name kInstructions = "isa.instructions";

@@ -31,9 +31,7 @@ Throughput throughput_of(const ProfiledKernel& kernel) {
                         .memory = share(amd::kMemoryBusy),
                         .tensor = share(amd::kMatrixBusy),
                         .l2_hit_rate = share(amd::kL2HitRate)};
-  double kibibytes = 0;
-  for (int i = 0; i < 2; ++i)
-    kibibytes += metrics.or_zero(amd::kFetchSize[i]) + metrics.or_zero(amd::kWriteSize[i]);
+  const double kibibytes = metrics.or_zero(amd::kFetchSize) + metrics.or_zero(amd::kWriteSize);
   if (kibibytes > 0 && kernel.total_us)
     throughput.dram_bytes_per_second = kibibytes * 1024 / *kernel.mean_us() * 1e6;
   return throughput;

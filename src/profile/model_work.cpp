@@ -85,8 +85,10 @@ class CallCounter {
 
 // "_native_batch_norm_legit_no_training" is "batch_norm".
 std::string plain_name(std::string op) {
-  for (const std::string_view noise : {"native_", "_legit", "_no_training", "_with_indices"}) op = replace_all(op, noise, "");
-  return op.substr(std::min(op.find_first_not_of('_'), op.size()), op.find_last_not_of('_') + 1 - op.find_first_not_of('_'));
+  for (const std::string_view noise : {"native_", "_legit", "_no_training", "_with_indices"})
+    op = replace_all(op, noise, "");
+  return op.substr(std::min(op.find_first_not_of('_'), op.size()),
+                   op.find_last_not_of('_') + 1 - op.find_first_not_of('_'));
 }
 
 GroupWork named_after(const std::vector<Origin>& origins) {

@@ -193,7 +193,8 @@ std::vector<std::string> profile_warnings(const Profile& profile) {
       profile.from_nsight_compute() ? missing_sections(profile) : std::vector<MissingSection>();
   if (!missing.empty()) {
     warnings.push_back(fmt::format(
-        "The report lacks these sections, so it may hide what they show:\n{}\nCollect them with:\n  {}{}",
+        "The file lacks metrics of these sections, so some findings may be missing:\n{}\nCollect them "
+        "with:\n  {}{}",
         join(missing, "\n",
              [](const MissingSection& one) { return fmt::format("  {} ({})", one.section, one.needed_for); }),
         kFullNcuCommand,

@@ -9,7 +9,6 @@ namespace fusewright {
 namespace {
 
 constexpr double kPlotLeft = 110, kPlotRight = 770, kPlotTop = 50, kPlotBottom = 440;
-constexpr size_t kMaxLabelledPoints = 12;  // The others keep their tooltips.
 
 std::string xml_text(std::string_view text) {
   std::string escaped;
@@ -60,7 +59,8 @@ std::string grid_lines(const LogAxis& x, const LogAxis& y) {
   return svg + text_at((kPlotLeft + kPlotRight) / 2, kPlotBottom + 42, "middle", "FLOPs per byte");
 }
 
-std::string point_mark(const PlotPoint& point, bool labelled, const LogAxis& x, const LogAxis& y) {
+std::string point_mark(const PlotPoint& point, const LogAxis& x, const LogAxis& y,
+                       std::vector<std::pair<double, double>>& labels) {
   const Roofline& roofline = point.roofline;
   const double left = x.at(roofline.intensity().value_or(INFINITY));
   const double top = y.at(plotted_rate(roofline));
@@ -72,7 +72,12 @@ std::string point_mark(const PlotPoint& point, bool labelled, const LogAxis& x, 
       "fill='{}'><title>{}</title></circle>\n",
       left, top, colour, roofline.time_us ? colour : "white", xml_text(label));
   const bool near_edge = left > kPlotRight - 150;
-  if (labelled) svg += text_at(left + (near_edge ? -9 : 9), top + 16, near_edge ? "end" : "start", label);
+  const auto is_near = [&](const auto& label_at) {
+    return std::abs(label_at.first - left) < 150 && std::abs(label_at.second - top) < 13;
+  };
+  if (std::ranges::any_of(labels, is_near)) return svg;  // It keeps its tooltip.
+  labels.emplace_back(left, top);
+  svg += text_at(left + (near_edge ? -9 : 9), top + 16, near_edge ? "end" : "start", label);
   return svg;
 }
 
@@ -115,8 +120,9 @@ std::string roofline_svg(const Peaks& peaks, const std::vector<PlotPoint>& point
                     x.at(rate / peaks.bytes_per_second), y.at(rate), kPlotRight);
     svg += text_at(kPlotRight - 4, y.at(rate) - 5, "end", fmt::format("{}: {}/s", names, format_flops(rate)));
   }
-  for (size_t i = 0; i < points.size(); ++i) {
-    if (points[i].roofline.floor_us() > 0) svg += point_mark(points[i], i < kMaxLabelledPoints, x, y);
+  std::vector<std::pair<double, double>> labels;
+  for (const PlotPoint& point : points) {
+    if (point.roofline.floor_us() > 0) svg += point_mark(point, x, y, labels);
   }
   return svg + "</svg>\n";
 }

@@ -17,12 +17,6 @@ namespace {
 constexpr size_t kMaxPreambleBytes = size_t{16} << 20;
 constexpr int kVotesNeeded = 50;
 
-std::string column_key(std::string_view heading) {
-  std::string key = to_lower(heading.substr(0, heading.find_first_of("([")));
-  std::erase_if(key, [](unsigned char c) { return std::isalnum(c) == 0; });
-  return key;
-}
-
 // A number without the spaces and apostrophes that group its digits, or the count of instances that ncu puts
 // after it. Empty if the cell is not a number.
 std::string bare_number(std::string_view cell) {
@@ -65,6 +59,12 @@ double plain_unit_scale(std::string_view unit, bool& is_time) {
 }
 
 }  // namespace
+
+std::string column_key(std::string_view heading) {
+  std::string key = to_lower(heading.substr(0, heading.find_first_of("([")));
+  std::erase_if(key, [](unsigned char c) { return std::isalnum(c) == 0; });
+  return key;
+}
 
 std::optional<CsvReader> CsvReader::open(std::string_view text,
                                          const std::function<bool(const CsvReader&)>& is_header) {
@@ -170,7 +170,8 @@ void CsvReader::learn_number_style(const std::vector<int>& columns) {
       commas += mark == ',';
     }
   }
-  decimal_mark_ = commas > points ? ',' : points > 0 || separator_ != ';' ? '.' : 0;
+  if (commas > 0 && points > 0) return;
+  decimal_mark_ = commas > 0 ? ',' : points > 0 || separator_ != ';' ? '.' : 0;
 }
 
 std::string_view CsvReader::text(int column) const {
@@ -183,8 +184,9 @@ std::optional<double> CsvReader::number_if_any(int column) const {
     const char proven = proven_decimal_mark(number);
     if (proven == 0 && decimal_mark_ == 0) {
       throw input_error(
-          "line {}: '{}' could be a fraction or a whole number, and no other number in the file shows "
-          "which. Save it without thousands separators",
+          "line {}: '{}' could be a fraction or a whole number, and the file's other numbers do not settle "
+          "which. "
+          "Save it without thousands separators",
           line_, text(column));
     }
     const char mark = proven != 0 ? proven : decimal_mark_;

@@ -14,8 +14,7 @@ namespace fusewright {
 // log lines above the header or between rows, and with numbers in any locale's style.
 class CsvReader {
  public:
-  // Finds the first line that `is_header` accepts. Column names are compared
-  // without case, spaces, punctuation or a unit in brackets: "Start (ns)" is "start".
+  // Finds the first line that `is_header` accepts. Columns are named by their keys.
   static std::optional<CsvReader> open(std::string_view text,
                                        const std::function<bool(const CsvReader&)>& is_header);
 
@@ -44,13 +43,16 @@ class CsvReader {
 
   std::string_view rest_;
   char separator_;
-  char decimal_mark_ = 0;  // 0 if no number in the file shows it.
+  char decimal_mark_ = 0;  // 0 if the file's numbers do not settle it.
   int line_ = 0, next_line_;
   bool truncated_ = false, open_quote_ = false;
   std::vector<std::string> headings_, keys_;
   std::vector<std::string_view> cells_;
   std::deque<std::string> unescaped_;
 };
+
+// A heading without case, spaces, punctuation or a unit in brackets: "Start (ns)" is "start".
+std::string column_key(std::string_view heading);
 
 // What turns a figure in `unit` into base units: nanoseconds, bytes, or per second. 1 for units with no
 // scale.

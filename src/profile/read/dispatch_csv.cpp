@@ -4,12 +4,28 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "profile/amd_metrics.h"
 #include "profile/read/csv.h"
 #include "profile/read/readers.h"
 #include "profile/timeline.h"
 
 namespace fusewright {
 namespace {
+
+// Versions of rocprof spell a counter differently: FetchSize, FETCH_SIZE.
+std::optional<std::string_view> known_counter(std::string_view spelling) {
+  static const std::map<std::string, std::string_view> kByKey = [] {
+    std::map<std::string, std::string_view> all;
+    for (const std::string_view name : amd::kCounters) all[column_key(name)] = name;
+    return all;
+  }();
+  const auto known = kByKey.find(column_key(spelling));
+  return known == kByKey.end() ? std::nullopt : std::optional(known->second);
+}
+
+std::string counter_named(std::string_view spelling) {
+  return std::string(known_counter(spelling).value_or(spelling));
+}
 
 struct DispatchColumns {
   explicit DispatchColumns(const CsvReader& csv)
@@ -52,13 +68,12 @@ struct DispatchColumns {
 class DispatchReader {
  public:
   DispatchReader(CsvReader& csv, Profile& profile) : csv_(csv), columns_(csv), profile_(profile) {
-    std::vector<int> numeric{columns_.start, columns_.duration, columns_.counter_value, columns_.bytes,
-                             columns_.shared[0]};
+    std::vector<int> numeric;
     for (int i = 0; i < csv.headings().size(); ++i) {
       scales_.push_back(unit_scale(csv.heading_unit(i)));
-      if (i == csv.column({"wavesize"}) || is_counter_column(i)) counter_columns_.push_back(i);
+      numeric.push_back(i);
+      if (is_counter_column(i)) counter_columns_.emplace_back(i, counter_named(csv.headings()[i]));
     }
-    numeric.insert(numeric.end(), counter_columns_.begin(), counter_columns_.end());
     csv.learn_number_style(numeric);
     profile.format = columns_.is_nsys ? "nsys-csv" : "rocprof-csv";
     // Collecting counters runs the kernels one at a time, so the gaps between them mean nothing.
@@ -72,18 +87,25 @@ class DispatchReader {
       is_timeline_ ? add_activity() : add_kernel();
     }
     if (is_timeline_ && !timeline_.empty()) timeline_.finish(profile_, vendor());
+    if (untimed_rows_ > 0)
+      profile_.notes.push_back(
+          fmt::format("Rows without a start and a length were left out: {}.", untimed_rows_));
   }
 
  private:
   Vendor vendor() const { return columns_.is_nsys ? Vendor::kNvidia : Vendor::kAmd; }
 
-  // rocprof 1 and 2 put counters in columns of their own, after the fixed ones.
+  // rocprof 1 and 2 give each counter a column.
   bool is_counter_column(int column) const {
-    const int last_fixed = std::max(csv_.column({"obj"}), csv_.column({"wavesize"}));
-    const std::string heading = to_lower(csv_.headings()[column]);
-    return last_fixed >= 0 && column > last_fixed && column != columns_.name && column != columns_.start &&
-           column != columns_.end && column != columns_.duration && !heading.ends_with("_id") &&
-           heading != "dispatchns" && heading != "completens" && !heading.empty();
+    static const std::vector<std::string> kOthers = split(
+        "index kernelname queueindex grd wgr lds scr vgpr archvgpr accumvgpr sgpr fbar sig obj gridsize "
+        "workgroupsize "
+        "ldsperworkgroup scratchperworkitem dispatchns beginns endns completens durationns starttimestamp "
+        "endtimestamp",
+        ' ');
+    const std::string key = column_key(csv_.headings()[column]);
+    return csv_.column({"wavesize", "obj"}) >= 0 && !key.empty() && !key.ends_with("id") &&
+           std::ranges::count(kOthers, key) == 0;
   }
 
   double figure(int column, double otherwise = 0) const {
@@ -92,7 +114,7 @@ class DispatchReader {
   }
 
   std::optional<double> length_us() const {
-    if (columns_.duration < 0 && columns_.end < 0) return std::nullopt;
+    if (columns_.duration < 0 && !csv_.number(columns_.start)) return std::nullopt;
     const double length =
         columns_.duration >= 0 ? figure(columns_.duration) : figure(columns_.end) - figure(columns_.start);
     return length > 0 ? std::optional(length / 1e3) : std::nullopt;
@@ -132,7 +154,10 @@ class DispatchReader {
 
   void add_activity() {
     const std::optional<double> length = length_us();
-    if (!length) return;
+    if (!length || !csv_.number(columns_.start)) {
+      ++untimed_rows_;
+      return;
+    }
     const double start = figure(columns_.start);
     origin_ = origin_.value_or(start);
     const Interval interval{device_id(), (start - *origin_) / 1e3, *length};
@@ -162,12 +187,12 @@ class DispatchReader {
     }
     Metrics& metrics = profile_.kernels[index].metrics;
     // A raw counter may have a row for each of the chip's units.
-    if (const auto value = csv_.number(columns_.counter_value))
-      metrics.add(csv_.text(columns_.counter_name), *value);
-    for (const int column : counter_columns_) {
-      const std::string& heading = csv_.headings()[column];
-      if (const auto value = csv_.number_if_any(column))
-        metrics.set(heading == "Wave_Size" ? "wave_size" : heading, *value);
+    if (const auto value = csv_.number(columns_.counter_value)) {
+      metrics.add(counter_named(csv_.text(columns_.counter_name)), *value);
+    }
+    for (const auto& [column, counter] : counter_columns_) {
+      const auto value = known_counter(counter) ? csv_.number(column) : csv_.number_if_any(column);
+      if (value) metrics.set(counter, *value);
     }
   }
 
@@ -175,8 +200,9 @@ class DispatchReader {
   const DispatchColumns columns_;
   Profile& profile_;
   bool is_timeline_ = false;
+  int64_t untimed_rows_ = 0;
   std::vector<double> scales_;
-  std::vector<int> counter_columns_;
+  std::vector<std::pair<int, std::string>> counter_columns_;
   std::optional<double> origin_;
   std::map<std::string, int> device_ids_;
   std::map<std::string, size_t> kernel_index_;

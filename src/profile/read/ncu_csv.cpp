@@ -1,8 +1,8 @@
 // `ncu --csv` has two layouts: the details page has a row for each metric, and the raw page a column.
 #include <algorithm>
-#include <cstdio>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "profile/ncu_metrics.h"
 #include "profile/read/csv.h"
 #include "profile/read/readers.h"
@@ -43,8 +43,13 @@ ProfiledKernel kernel_of_row(const CsvReader& csv) {
 
 void read_raw_page(CsvReader& csv, const MetricFilter& wanted, Profile& profile) {
   std::vector<int> columns;
+  std::vector<std::string> names;
   for (int i = 0; i < csv.headings().size(); ++i) {
-    if (is_metric_name(csv.headings()[i]) && wanted(csv.headings()[i])) columns.push_back(i);
+    const std::string lower = to_lower(csv.headings()[i]);
+    const std::string& metric = is_analysed_metric(lower) ? lower : csv.headings()[i];
+    if (!is_metric_name(metric) || !wanted(metric)) continue;
+    columns.push_back(i);
+    names.push_back(metric);
   }
   csv.learn_number_style(columns);
   const int name = csv.column({"kernelname"});
@@ -61,7 +66,7 @@ void read_raw_page(CsvReader& csv, const MetricFilter& wanted, Profile& profile)
     }
     ProfiledKernel& kernel = profile.kernels.emplace_back(kernel_of_row(csv));
     for (size_t i = 0; i < columns.size(); ++i) {
-      const std::string& metric = csv.headings()[columns[i]];
+      const std::string& metric = names[i];
       if (metric == ncu::kDeviceName) {
         kernel.device.name = csv.text(columns[i]);
       } else if (const auto value =

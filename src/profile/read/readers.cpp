@@ -68,7 +68,8 @@ Profile read_text(std::string_view text, const MetricFilter& wanted) {
   throw input_error(
       "this is not a profile that Fusewright reads. It reads .ncu-rep and .ncu-repz, `ncu --csv`, Nsight "
       "Systems' "
-      "SQLite and CSV, PyTorch profiler traces, rocprof CSV and AMD ISA listings");
+      "SQLite and CSV, PyTorch profiler traces, rocprof CSV and AMD ISA listings. A table needs its header "
+      "as the profiler wrote it, with the column of kernel names");
 }
 
 Profile read_contents(const Path& path, std::string_view bytes, bool unpacked, const MetricFilter& wanted) {

@@ -29,6 +29,7 @@ TEST(Csv, NumbersReadAlikeInEveryLocale) {
 
 TEST(Csv, WhatCannotBeKnownIsNotGuessed) {
   EXPECT_THROW(values_in("Name;Value\na;1,234\nb;7\n"), Error);
+  EXPECT_THROW(values_in("Name;Value\na;1.000\nb;1.000.000\nc;0.5\n"), Error);
   EXPECT_THROW(values_in("Name,Value\na,fast\n"), Error);
 }
 
