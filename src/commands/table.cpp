@@ -1,7 +1,11 @@
 #include "commands/table.h"
 
+#include "commands/baseline.h"
+#include "commands/corpus.h"
 #include "commands/doctor.h"
 #include "commands/generate.h"
+#include "commands/profile.h"
+#include "commands/roofline.h"
 
 namespace fusewright {
 
@@ -11,6 +15,11 @@ std::vector<Command> command_table() {
   table.push_back(export_command());
   table.push_back(generate_command());
   table.push_back(trial_worker_command());
+  table.push_back(baseline_run_command());
+  table.push_back(roofline_command());
+  table.push_back(profile_run_command());
+  table.push_back(profile_analyze_command());
+  for (Command& command : corpus_commands()) table.push_back(std::move(command));
   return table;
 }
 
