@@ -30,6 +30,7 @@ Api open_driver() {
   library->bind(driver.primary_context_retain, "cuDevicePrimaryCtxRetain");
   library->bind(driver.context_set_current, "cuCtxSetCurrent");
   library->bind(driver.context_synchronize, "cuCtxSynchronize");
+  library->bind(driver.context_reset_persisting_l2, "cuCtxResetPersistingL2Cache");
   library->bind(driver.module_load_data, "cuModuleLoadData");
   library->bind(driver.module_unload, "cuModuleUnload");
   library->bind(driver.module_get_function, "cuModuleGetFunction");
@@ -40,6 +41,7 @@ Api open_driver() {
   library->bind(driver.host_allocate, "cuMemHostAlloc");
   library->bind(driver.host_free, "cuMemFreeHost");
   library->bind(driver.memory_copy, "cuMemcpy");
+  library->bind(driver.memory_copy_async, "cuMemcpyAsync");
   library->bind(driver.memory_set, "cuMemsetD8Async");
   Result (*initialise)(unsigned) = nullptr;
   library->bind(initialise, "cuInit");

@@ -39,6 +39,7 @@ struct Api {
   Result (*primary_context_retain)(Context*, int device);
   Result (*context_set_current)(Context);
   Result (*context_synchronize)();
+  Result (*context_reset_persisting_l2)();
   Result (*module_load_data)(ModuleHandle*, const void* image);
   Result (*module_unload)(ModuleHandle);
   Result (*module_get_function)(Function*, ModuleHandle, const char* name);
@@ -50,6 +51,7 @@ struct Api {
   Result (*host_allocate)(void**, size_t, unsigned flags);
   Result (*host_free)(void*);
   Result (*memory_copy)(void* to, const void* from, size_t);
+  Result (*memory_copy_async)(void* to, const void* from, size_t, Stream);
   Result (*memory_set)(void*, unsigned char, size_t, Stream);
 };
 

@@ -24,6 +24,7 @@ struct Compared {
   int64_t count;
   DType dtype;
   DType truth_dtype = DType::kF64;
+  double allowance = 0;  // Added to the slack, for a kernel that never made the promise.
 };
 
 struct Comparison {

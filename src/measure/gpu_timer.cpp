@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "measure/activity_trace.h"
 #include "measure/device_files.h"
 
 namespace fusewright {
@@ -12,6 +11,7 @@ namespace {
 
 constexpr const char* kGate = "fusewright_gate";
 constexpr const char* kEmptyL2 = "fusewright_empty_l2";
+constexpr const char* kReturned = "fusewright_returned";
 constexpr unsigned kMapIntoDevice = 2;  // CU_MEMHOSTALLOC_DEVICEMAP
 
 void fill_with_zeros(const cuda::Memory& memory, int64_t bytes) {
@@ -40,6 +40,33 @@ double span_of(std::vector<Activity>& run) {
     span = std::max(span, activity.start_us + activity.duration_us);
   }
   return span;
+}
+
+// Removes the timer's own activities by place as well as by name, since a kernel may take any name.
+std::vector<Activity> activities_of_watched_call(std::vector<Activity> all) {
+  const auto remove = [&](auto place) {
+    if (place == all.end()) throw environment_error("CUPTI did not record the timer's own kernels");
+    Activity removed = std::move(*place);
+    all.erase(place);
+    return removed;
+  };
+  const int stream = remove(std::ranges::find(all, kEmptyL2, &Activity::name)).stream;
+  const auto is = [&](const char* name) {
+    return [=](const Activity& activity) { return activity.name == name && activity.stream == stream; };
+  };
+  remove(std::ranges::find_if(all, is(kGate)));
+  const auto last = std::find_if(all.rbegin(), all.rend(), is(kReturned));
+  const Activity returned = remove(last == all.rend() ? all.end() : std::prev(last.base()));
+  std::erase_if(all, [&](const Activity& activity) {
+    return is("memcpy")(activity) && activity.start_us >= returned.start_us;
+  });
+  // The clocks of copy engines and multiprocessors agree only this closely.
+  constexpr double kSkewUs = 2;
+  for (Activity& activity : all) {
+    const double finished_us = activity.start_us + (activity.stream == stream ? 0 : activity.duration_us);
+    activity.late = finished_us > returned.start_us + returned.duration_us + kSkewUs;
+  }
+  return all;
 }
 
 }  // namespace
@@ -81,6 +108,7 @@ void GpuTimer::run_behind_gate(const std::function<void()>& call, double gate_li
 }
 
 Timing GpuTimer::time(const std::function<void()>& call, const TimingEffort& effort) {
+  standing_trace_.reset();
   // The host's own time is taken before tracing starts, since tracing slows each launch.
   std::vector<double> host_us;
   const Stopwatch warming;
@@ -110,6 +138,31 @@ Timing GpuTimer::time(const std::function<void()>& call, const TimingEffort& eff
   const auto nearest =
       std::ranges::min_element(timing.samples_us, {}, [&](double us) { return std::abs(us - median); });
   if (!runs.empty()) timing.activities = std::move(runs[nearest - timing.samples_us.begin()]);
+  return timing;
+}
+
+Timing GpuTimer::time_once(const WatchedCall& watched) {
+  if (!standing_trace_) standing_trace_ = std::make_unique<ActivityTrace>(cupti_path_);
+  const cuda::Function returned = kernels_.function(kReturned);
+  cuda::synchronize();
+  cuda::api().context_reset_persisting_l2();  // Refused only where no lines can persist.
+  standing_trace_->take();
+
+  Timing timing;
+  const auto call_and_take_results = [&] {
+    const Stopwatch watch;
+    watched.call();
+    timing.host_us = 1e6 * watch.seconds();
+    const std::vector<Transfer> transfers = watched.results();
+    cuda::launch(returned, {}, nullptr);
+    for (const Transfer& transfer : transfers) {
+      cuda::check(cuda::api().memory_copy_async(transfer.to, transfer.from, transfer.bytes, nullptr),
+                  "taking a call's results");
+    }
+  };
+  run_behind_gate(call_and_take_results, watched.gate_seconds);
+  timing.activities = activities_of_watched_call(standing_trace_->take());
+  timing.samples_us = {span_of(timing.activities)};
   return timing;
 }
 

@@ -5,6 +5,7 @@
 
 #include "driver/cuda.h"
 #include "driver/hardware.h"
+#include "measure/activity_trace.h"
 #include "measure/timer.h"
 #include "toolchain/nvrtc.h"
 
@@ -18,6 +19,7 @@ class GpuTimer : public Timer {
   GpuTimer(const GpuFacts& gpu, const Nvrtc& nvrtc, std::string cupti_path);
 
   Timing time(const std::function<void()>& call, const TimingEffort& effort) override;
+  Timing time_once(const WatchedCall& watched) override;
   double plain_read_us(int64_t bytes) override;
 
  private:
@@ -31,6 +33,7 @@ class GpuTimer : public Timer {
   cuda::Memory filler_;
   std::shared_ptr<void> released_ticket_;  // In pinned host memory, which the gate polls.
   int ticket_ = 0;
+  std::unique_ptr<ActivityTrace> standing_trace_;  // Kept from one watched call to the next.
 };
 
 }  // namespace fusewright

@@ -49,6 +49,7 @@ void to_json(Json& json, const Timing& timing) {
                                   {"block", activity.block},
                                   {"registers", activity.registers},
                                   {"shared_bytes", activity.shared_bytes}});
+    if (activity.late) json["activities"].back()["late"] = true;
   }
 }
 
@@ -62,6 +63,12 @@ Timing CpuTimer::time(const std::function<void()>& call, const TimingEffort& eff
     timing.samples_us.push_back(1e6 * watch.seconds());
   }
   timing.host_us = timing.median_us();
+  return timing;
+}
+
+Timing CpuTimer::time_once(const WatchedCall& watched) {
+  Timing timing = time(watched.call, {.warm_up_runs = 0, .min_runs = 1, .max_runs = 1});
+  for (const Transfer& transfer : watched.results()) std::memmove(transfer.to, transfer.from, transfer.bytes);
   return timing;
 }
 

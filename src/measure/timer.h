@@ -20,6 +20,7 @@ struct Activity {
   std::array<int, 3> block = {};
   int registers = 0;
   int shared_bytes = 0;
+  bool late = false;  // Of a watched call: still running when its results were taken.
 };
 
 struct Timing {
@@ -47,11 +48,25 @@ struct TimingEffort {
   }
 };
 
+struct Transfer {
+  void* to;
+  const void* from;
+  size_t bytes;
+};
+
+// One call whose results are copied away as it returns, so that nothing finished later can count as its work.
+struct WatchedCall {
+  std::function<void()> call;
+  std::function<std::vector<Transfer>()> results;  // Asked straight after the call, and not timed.
+  double gate_seconds = 0;                         // How long a GPU may wait for the call to return.
+};
+
 class Timer {
  public:
   virtual ~Timer() = default;
 
   virtual Timing time(const std::function<void()>& call, const TimingEffort& effort) = 0;
+  virtual Timing time_once(const WatchedCall& watched) = 0;
 
   // The time of a kernel that does nothing but read `bytes`: the floor for any that must read as many.
   virtual double plain_read_us(int64_t bytes) = 0;
@@ -61,6 +76,7 @@ class Timer {
 class CpuTimer : public Timer {
  public:
   Timing time(const std::function<void()>& call, const TimingEffort& effort) override;
+  Timing time_once(const WatchedCall& watched) override;
   double plain_read_us(int64_t bytes) override;
 };
 

@@ -13,6 +13,7 @@ from .errors import HostError
 from .machine import cuda_library
 
 Callback = ctypes.CFUNCTYPE(ctypes.c_int)
+MAX_RESULTS = 4096
 
 
 @functools.cache
@@ -33,15 +34,8 @@ def ask(device: torch.device, request: dict[str, Any], callback: Any = None) -> 
     return reply["result"]
 
 
-def time_call(
-    call: Callable[[], object],
-    device: torch.device,
-    warm_up_runs: int = 2,
-    min_runs: int = 5,
-    max_runs: int = 100,
-    seconds: float = 0.5,
-) -> dict[str, Any]:
-    """The fields of `Timing` in src/measure/timer.h. What `call` raises is raised again here."""
+def ask_with_callback(device: torch.device, request: dict[str, Any], call: Callable[[], object]) -> Any:
+    """What `call` raises is raised again here."""
     raised: list[BaseException] = []
 
     def guarded() -> int:
@@ -51,13 +45,43 @@ def time_call(
             raised.append(error)
         return len(raised)
 
-    effort = {"warm_up_runs": warm_up_runs, "min_runs": min_runs, "max_runs": max_runs, "seconds": seconds}
     try:
-        return dict(ask(device, {"do": "time", **effort}, Callback(guarded)))
+        return ask(device, request, Callback(guarded))
     except HostError:
         if raised:
             raise raised[0] from None
         raise
+
+
+def time_call(
+    call: Callable[[], object],
+    device: torch.device,
+    warm_up_runs: int = 2,
+    min_runs: int = 5,
+    max_runs: int = 100,
+    seconds: float = 0.5,
+) -> dict[str, Any]:
+    """The fields of `Timing` in src/measure/timer.h. What `call` raises is raised again here."""
+    effort = {"warm_up_runs": warm_up_runs, "min_runs": min_runs, "max_runs": max_runs, "seconds": seconds}
+    return dict(ask_with_callback(device, {"do": "time", **effort}, call))
+
+
+def time_once(
+    call: Callable[[], object],
+    results: Callable[[], list[tuple[int, int, int]]],
+    device: torch.device,
+    gate_seconds: float,
+) -> dict[str, Any]:
+    """Times a `WatchedCall` of src/measure/timer.h. `results` gives (to, from, bytes) for each result."""
+    table = (ctypes.c_size_t * (1 + 3 * MAX_RESULTS))()
+
+    def fill_table() -> None:
+        words = [word for transfer in results() for word in transfer]
+        table[: 1 + len(words)] = [len(words) // 3, *words]
+
+    steps = [fill_table, call]
+    request = {"do": "time once", "table": ctypes.addressof(table), "gate_seconds": gate_seconds}
+    return dict(ask_with_callback(device, request, lambda: steps.pop()()))
 
 
 def plain_read_us(byte_count: int, device: torch.device) -> float:
@@ -68,7 +92,7 @@ def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def compare(value: torch.Tensor, eager: torch.Tensor, truth: torch.Tensor) -> dict[str, Any]:
+def compare(value: torch.Tensor, eager: torch.Tensor, truth: torch.Tensor, allowance: float = 0) -> dict[str, Any]:
     """The fields of `Comparison` in src/measure/comparison.h. Shapes and dtypes must agree."""
     if (value.shape, value.dtype, truth.shape) != (eager.shape, eager.dtype, eager.shape):
         raise HostError("tensors of different shapes or types were compared", "internal")
@@ -86,5 +110,6 @@ def compare(value: torch.Tensor, eager: torch.Tensor, truth: torch.Tensor) -> di
         "count": eager.numel(),
         "dtype": dtype_name(eager.dtype),
         "truth_dtype": dtype_name(truth.dtype),
+        "allowance": allowance,
     }
     return dict(ask(eager.device, request))

@@ -8,7 +8,8 @@ from typing import Any
 
 
 def python() -> dict[str, Any]:
-    return {"version": platform.python_version(), "executable": sys.executable}
+    folders = [sys.prefix, sys.base_prefix, *sys.path]
+    return {"version": platform.python_version(), "executable": sys.executable, "folders": folders}
 
 
 @functools.cache

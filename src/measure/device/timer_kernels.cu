@@ -10,6 +10,9 @@ extern "C" __global__ void fusewright_gate(const volatile int* released, int tic
   } while (*released != ticket && now - start < limit_ns);
 }
 
+// Marks the place in the stream at which a watched call returned.
+extern "C" __global__ void fusewright_returned() {}
+
 // Reads zeros, with four loads in flight per thread. The store that never happens keeps the loads alive.
 __device__ __forceinline__ void read_all(const uint4* __restrict__ data, long long count, int* never) {
   const long long stride = (long long)gridDim.x * blockDim.x * 4;

@@ -57,12 +57,13 @@ std::vector<std::string> python_host_command() {
   return {find_python(), "-c", kStartHost, python_package_folder()};
 }
 
-PythonHost::PythonHost() {
+PythonHost::PythonHost(ProcessOptions extra) {
   auto [channel, far_end] = Channel::make_pair();
   channel_ = std::make_unique<Channel>(std::move(channel));
   const Descriptor log(::open((scratch_ / "log").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
-  process_ = std::make_unique<ChildProcess>(ProcessOptions{
-      .command = python_host_command(), .descriptors = {{1, log.get()}, {2, log.get()}, {3, far_end.get()}}});
+  extra.command = python_host_command();
+  extra.descriptors.insert({{1, log.get()}, {2, log.get()}, {3, far_end.get()}});
+  process_ = std::make_unique<ChildProcess>(extra);
 }
 
 void PythonHost::send(std::string_view function, const Json& arguments) {

@@ -26,7 +26,8 @@ std::vector<std::string> python_host_command();
 // early and its answer collected later. What the user's code prints is kept apart, and shown if it crashes.
 class PythonHost {
  public:
-  PythonHost();
+  // Of `extra`, the environment and the descriptors above 3 are handed to the process.
+  PythonHost(ProcessOptions extra = {});
 
   void send(std::string_view function, const Json& arguments);
   // Throws the Error that the function raised, or an environment error if the process died or timed out.

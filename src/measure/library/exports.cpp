@@ -36,11 +36,21 @@ Json answer(const Json& request, Callback callback) {
     };
     return instruments.comparer->compare({address("value"), address("eager"), address("truth"),
                                           request.at("count"), dtype_at(request, "dtype"),
-                                          dtype_at(request, "truth_dtype")});
+                                          dtype_at(request, "truth_dtype"), request.value("allowance", 0.0)});
   }
   const auto call = [&] {
     if (callback() != 0) throw input_error("the timed call raised");
   };
+  if (request.at("do") == "time once") {
+    // The callback's second run fills a table: a count, then that many transfers.
+    const auto results = [&] {
+      call();
+      const auto* table = reinterpret_cast<const size_t*>(request.at("table").get<uintptr_t>());
+      const auto* first = reinterpret_cast<const Transfer*>(table + 1);
+      return std::vector<Transfer>(first, first + *table);
+    };
+    return instruments.timer->time_once({call, results, request.at("gate_seconds")});
+  }
   return instruments.timer->time(call, {request.at("warm_up_runs"), request.at("min_runs"),
                                         request.at("max_runs"), request.at("seconds")});
 }
