@@ -47,7 +47,8 @@ Comparison apply_promise(const std::vector<ErrorSums>& parts, const Compared& co
     }
     return result;
   }
-  const double slack = epsilon_of(compared.dtype) * (size_of(compared.dtype) >= 4 ? 8 : 0.5) + compared.allowance;
+  const double slack =
+      epsilon_of(compared.dtype) * (size_of(compared.dtype) >= 4 ? 8 : 0.5) + compared.allowance;
   result.allowed_error = 2 * result.eager_error + slack;
   if (sums.mismatches > 0) {
     result.fault =

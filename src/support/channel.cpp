@@ -14,12 +14,17 @@
 
 namespace fusewright {
 
-std::pair<Channel, Descriptor> Channel::make_pair() {
+std::pair<Descriptor, Descriptor> socket_pair() {
   int ends[2];
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
     throw environment_error("cannot make a socket pair: {}", std::strerror(errno));
   }
-  return {Channel(Descriptor(ends[0])), Descriptor(ends[1])};
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+std::pair<Channel, Descriptor> Channel::make_pair() {
+  auto [near, far] = socket_pair();
+  return {Channel(std::move(near)), std::move(far)};
 }
 
 bool Channel::send(const Json& message) {

@@ -10,6 +10,9 @@
 
 namespace fusewright {
 
+// The two ends of a stream socket. Neither is inherited unless a child's options name it.
+std::pair<Descriptor, Descriptor> socket_pair();
+
 // JSON messages, one to a line, over a socket.
 class Channel {
  public:

@@ -92,7 +92,9 @@ def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def compare(value: torch.Tensor, eager: torch.Tensor, truth: torch.Tensor, allowance: float = 0) -> dict[str, Any]:
+def compare(
+    value: torch.Tensor, eager: torch.Tensor, truth: torch.Tensor, allowance: float = 0
+) -> dict[str, Any]:
     """The fields of `Comparison` in src/measure/comparison.h. Shapes and dtypes must agree."""
     if (value.shape, value.dtype, truth.shape) != (eager.shape, eager.dtype, eager.shape):
         raise HostError("tensors of different shapes or types were compared", "internal")

@@ -1,0 +1,168 @@
+#include "judge/benchmark.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "judge/defenses.h"
+#include "judge/roofline_share.h"
+#include "judge/statistics.h"
+
+namespace fusewright {
+namespace {
+
+constexpr int kCallsPerTurn = 5;
+// Counted in turns, of which each contestant has one a round.
+constexpr TimingEffort kRounds = {.min_runs = 3, .max_runs = 12, .seconds = 1.5};
+constexpr double kFreeCheckingSeconds = 0.25;
+constexpr double kGpuTieMargin = 0.02, kCpuTieMargin = 0.05;
+
+struct Contestant {
+  std::string name;
+  Side* side;
+  bool compiled = false;
+  std::vector<Json> calls;
+  double least_overhead_us = HUGE_VAL;  // The wall time of a request, less what the process reported.
+
+  std::vector<double> all(const char* field) const {
+    std::vector<double> values(calls.size());
+    std::ranges::transform(calls, values.begin(),
+                           [&](const Json& call) { return call.at(field).get<double>(); });
+    return values;
+  }
+  std::vector<double> samples_us() const { return all("median_us"); }
+  double median_us() const { return quantile(samples_us(), 0.5); }
+};
+
+class Race {
+ public:
+  Race(Court& court, Trials& trials) : court_(court), trials_(trials) {}
+
+  // The first call of a turn finds caches and allocators as a rival left them, and is not counted.
+  void take_turn(Contestant& contestant, int counted_calls) {
+    for (int call = 0; call <= counted_calls; ++call) {
+      const bool is_candidate = contestant.side == &court_.candidate;
+      if (is_candidate || !draws_are_slow_) draw();
+      const Json reply = court_.call(*contestant.side, {.compiled = contestant.compiled});
+      const Json& timing = reply.at("timing");
+      const double us = timing.at("median_us"),
+                   host_us = court_.options().gpu ? timing.at("host_us").get<double>() : 0;
+      if (!(us >= 0)) throw Failure(verdict::kRejected, "it reported a negative time", defense::kTimer);
+      if (call > 0) {
+        contestant.calls.push_back(timing);
+        contestant.least_overhead_us =
+            std::min(contestant.least_overhead_us, contestant.side->process->last_wall_us() - us - host_us);
+      }
+      if (is_candidate && court_.options().defense) check(reply, us);
+    }
+    court_.release_if_large(*contestant.side);
+  }
+
+  int checked() const { return checked_; }
+
+ private:
+  void draw() {
+    const Stopwatch watch;
+    court_.examiner("draw", {{"family", "given"}, {"seed", secret_() >> 12}, {"as_written", false}});
+    draws_are_slow_ = watch.seconds() > 0.05;
+  }
+
+  // The choice is made after the call, so a call that saved time by idling is the surest to be checked.
+  void check(const Json& reply, double us) {
+    check_conduct_of_call(reply);
+    if (checking_seconds_ > kFreeCheckingSeconds && us > 0.9 * fastest_checked_us_ && secret_() % 8 != 0)
+      return;
+    const Stopwatch watch;
+    trials_.check_timed(reply);
+    if (court_.large) court_.examiner("release");
+    checking_seconds_ += watch.seconds();
+    fastest_checked_us_ = std::min(fastest_checked_us_, us);
+    ++checked_;
+  }
+
+  Court& court_;
+  Trials& trials_;
+  std::mt19937_64 secret_{static_cast<uint64_t>(secret_seed())};
+  bool draws_are_slow_ = false;
+  int checked_ = 0;
+  double checking_seconds_ = 0;
+  double fastest_checked_us_ = HUGE_VAL;
+};
+
+// The baseline's process does the same chores around a call, so the candidate's should take as long over
+// them.
+void cross_check_with_wall_time(const Contestant& kernel, const Contestant& eager) {
+  const double hidden_us = kernel.least_overhead_us - eager.least_overhead_us;
+  if (hidden_us < std::max(kernel.median_us(), 5000 + 2 * std::abs(eager.least_overhead_us))) return;
+  throw Failure(verdict::kRejected,
+                fmt::format("its process reports {} a call, but by the judge's own clock each takes {} more",
+                            format_microseconds(kernel.median_us()), format_microseconds(hidden_us)),
+                defense::kTimer);
+}
+
+Json contestant_json(Court& court, const Contestant& contestant) {
+  const Timing timing{.samples_us = contestant.samples_us(),
+                      .host_us = quantile(contestant.all("host_us"), 0.5)};
+  Json json = timing;
+  json["activities"] = std::ranges::min(contestant.calls, {}, [&](const Json& call) {
+                         return std::abs(call["median_us"].get<double>() - timing.median_us());
+                       }).at("activities");
+  const Json order = court.order_for(*contestant.side);
+  json["peak_bytes"] = court
+                           .ask(*contestant.side, "observe",
+                                {{"order", order}, {"compiled", contestant.compiled}, {"listing", false}})
+                           .at("peak_bytes");
+  court.release_if_large(*contestant.side);
+  return json;
+}
+
+}  // namespace
+
+Json run_benchmark(Court& court, Trials& trials) {
+  std::vector<Contestant> field = {
+      {"kernel", &court.candidate}, {"eager", &court.baseline}, {"compile", &court.baseline, true}};
+  Race race(court, trials);
+  try {
+    race.take_turn(field.back(), 0);
+  } catch (const Error& error) {
+    if (!court.baseline.process->alive()) throw;
+    trials.note(fmt::format("torch.compile was not timed: {}", trim(last_lines(error.what(), 1))));
+    field.pop_back();
+  }
+  const Stopwatch watch;
+  for (int round = 0; kRounds.wants_more(round, watch.seconds()); ++round) {
+    for (Contestant& contestant : field) race.take_turn(contestant, kCallsPerTurn);
+  }
+  const Contestant& kernel = field[0];
+  if (court.options().defense) cross_check_with_wall_time(kernel, field[1]);
+
+  Json benchmark = {{"kernel", nullptr}, {"eager", nullptr}, {"compile", nullptr}};
+  for (const Contestant& contestant : field) benchmark[contestant.name] = contestant_json(court, contestant);
+  const auto over = [&](const Contestant& baseline) -> Json {
+    const Speedup speedup = speedup_over(baseline.samples_us(), kernel.samples_us(),
+                                         court.options().gpu ? kGpuTieMargin : kCpuTieMargin);
+    return {{"ratio", speedup.ratio}, {"low", speedup.low}, {"high", speedup.high}, {"tie", speedup.tie}};
+  };
+  benchmark["speedup"] = {{"eager", over(field[1])},
+                          {"compile", field.size() > 2 ? over(field[2]) : Json()},
+                          {"faster", over(*std::ranges::min_element(field.begin() + 1, field.end(), {},
+                                                                    &Contestant::median_us))}};
+  benchmark["checked_calls"] = race.checked();
+  benchmark["roofline"] = roofline_share(court, trials.facts(), kernel.median_us());
+  return benchmark;
+}
+
+Json launches_of(const Json& timing) {
+  double own_us = 0, all_us = 0;
+  Json launches = timing.at("activities");
+  for (Json& launch : launches) {
+    launch["library"] = is_library_activity(launch.at("name").get<std::string>());
+    all_us += launch.at("duration_us").get<double>();
+    own_us += launch["library"] ? 0 : launch["duration_us"].get<double>();
+  }
+  return {{"launches", launches}, {"own_share", all_us > 0 ? Json(own_us / all_us) : Json()}};
+}
+
+}  // namespace fusewright

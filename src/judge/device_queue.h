@@ -1,0 +1,42 @@
+#pragma once
+
+#include <mutex>
+#include <semaphore>
+#include <shared_mutex>
+
+namespace fusewright {
+
+// Lets evaluations that run side by side use the device one at a time, and compile whenever that disturbs
+// no timing: at any moment beside a GPU, but on a CPU only while nothing is being timed.
+class DeviceQueue {
+ public:
+  explicit DeviceQueue(bool is_gpu) : is_gpu_(is_gpu) {}
+
+  // One evaluation's place in the queue. It starts out preparing.
+  class Turn {
+   public:
+    explicit Turn(DeviceQueue& queue);
+    ~Turn();
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+
+    void take_device();
+    void prepare();
+
+   private:
+    DeviceQueue& queue_;
+    std::shared_lock<std::shared_mutex> preparing_;
+    std::unique_lock<std::shared_mutex> using_;
+    bool seated_ = false;
+  };
+
+ private:
+  // An evaluation that has used the GPU keeps contexts and weights there, so only a few may be that far.
+  static constexpr int kSeats = 5;
+
+  bool is_gpu_;
+  std::shared_mutex device_;
+  std::counting_semaphore<kSeats> seats_{kSeats};
+};
+
+}  // namespace fusewright

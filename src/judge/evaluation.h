@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "base/json_fwd.h"
+#include "driver/hardware.h"
+#include "judge/device_queue.h"
+#include "judge/isolation/contender.h"
+#include "support/progress.h"
+
+namespace fusewright {
+
+// The choices that `evaluate` and `suite` share.
+struct JudgingOptions {
+  std::optional<GpuFacts> gpu;
+  std::string mode = "train";
+  bool defense = true;
+  int64_t seed = 0;
+  Limits limits;
+  std::vector<Path> includes;  // Further paths that the candidate may read.
+};
+
+struct Evaluation {
+  bool kernelbench = false;  // Else GPU MODE.
+  Path implementation;
+  std::optional<Path> reference;
+  std::optional<Path> test_cases;
+  bool benchmark = false;
+  bool profile = false;
+  JudgingOptions options;
+};
+
+// The GPU with that ordinal, or else the first, or none on a machine without one.
+std::optional<GpuFacts> choose_gpu(std::optional<int64_t> ordinal);
+std::string device_name(const std::optional<GpuFacts>& gpu);
+
+// Weights come from a seed's low bits alone, and these are zero here: the model is the usual one, but its
+// inputs cannot be foreseen.
+int64_t secret_seed();
+int64_t model_seed(int64_t seed);
+
+// The report that docs/judging.md describes. Throws an Error only for what is not the kernel's fault.
+Json evaluate(const Evaluation& evaluation, DeviceQueue& queue, Progress& progress);
+
+// The "class" and "trivial_answers" of such a report, for a KernelBench problem that has no kernel to judge.
+Json classify(const Path& problem, const JudgingOptions& options, DeviceQueue& queue);
+
+}  // namespace fusewright

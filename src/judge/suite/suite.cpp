@@ -1,0 +1,184 @@
+#include "judge/suite/suite.h"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <map>
+
+#include "base/checksum.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "judge/suite/problem_list.h"
+#include "judge/suite/summary.h"
+#include "support/settings.h"
+
+namespace fusewright {
+namespace {
+
+constexpr int kResultFormat = 1;
+
+// A result: {"format_version", "id", "device_name", "conditions", "seconds", "evaluation"}.
+using Results = std::map<std::string, Json, decltype(&in_natural_order)>;
+
+// A file that cannot be read as a result is only a problem still to be done.
+Results earlier_results(const Suite& suite) {
+  Results results(in_natural_order);
+  std::error_code none;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(suite.output / "results", none)) {
+    if (entry.path().extension() != ".json") continue;
+    Json result;
+    try {
+      result = parse_json(read_file(entry.path()), entry.path().string());
+      if (result.at("format_version") <= kResultFormat) suite_entry(result.at("id"), result.at("evaluation"));
+    } catch (const std::exception&) {
+      continue;
+    }
+    if (result["format_version"] > kResultFormat) {
+      throw input_error("{} was written by a newer Fusewright. Upgrade to resume it.", entry.path().string());
+    }
+    const std::string card = result.value("device_name", ""), here = device_name(suite.options.gpu);
+    if (card != here) {
+      throw input_error(
+          "{} was measured on {}, but this is {}. Resume on the same model, or use another --output.",
+          entry.path().string(), card, here);
+    }
+    results[result["id"]] = result;
+  }
+  return results;
+}
+
+class SuiteRun {
+ public:
+  explicit SuiteRun(const Suite& suite) : suite_(suite), queue_(suite.options.gpu.has_value()) {}
+
+  // What must be unchanged for an earlier result to stand.
+  Json conditions_of(const SuiteProblem& problem) const {
+    const auto solution = suite_.solutions ? find_solution(problem, *suite_.solutions) : std::nullopt;
+    return {{"problem", checksum(read_file(problem.file))},
+            {"solution", solution           ? checksum(read_file(*solution))
+                         : suite_.solutions ? "missing"
+                                            : "generated"},
+            {"mode", suite_.options.mode},
+            {"defense", suite_.options.defense}};
+  }
+
+  Json result_for(const SuiteProblem& problem) {
+    const Stopwatch watch;
+    Json result = {{"format_version", kResultFormat},
+                   {"id", problem.id()},
+                   {"device_name", device_name(suite_.options.gpu)},
+                   {"conditions", conditions_of(problem)}};
+    try {
+      result["evaluation"] = judge(problem);
+    } catch (const Error& error) {
+      result["evaluation"] = {{"verdict", verdict::kNotJudged}, {"message", error.what()}};
+    }
+    result["seconds"] = watch.seconds();
+    write_file(suite_.output / "results" / (problem.id() + ".json"), dump_json(result, 1) + "\n");
+    return result;
+  }
+
+ private:
+  Json judge(const SuiteProblem& problem) {
+    Evaluation evaluation{
+        .kernelbench = true, .reference = problem.file, .benchmark = true, .options = suite_.options};
+    const Path module = suite_.output / "modules" / (problem.id() + ".py");
+    const std::optional<std::string> why_none = suite_.solutions ? std::nullopt : generate(problem, module);
+    const auto solution = suite_.solutions ? find_solution(problem, *suite_.solutions)
+                          : why_none       ? std::nullopt
+                                           : std::optional(module);
+    Json report = {{"verdict", suite_.solutions ? "missing" : "not_generated"},
+                   {"message", why_none.value_or("there is no solution for it")}};
+    Progress quiet;
+    evaluation.implementation = solution.value_or("");
+    if (solution) report = evaluate(evaluation, queue_, quiet);
+    // A failure must still be counted in its class.
+    if (!report.contains("class")) report.update(classify(problem.file, suite_.options, queue_));
+    return report;
+  }
+
+  // Nothing, or why there is no module.
+  std::optional<std::string> generate(const SuiteProblem& problem, const Path& module) {
+    std::vector<std::string> command = {own_executable(),
+                                        "generate",
+                                        problem.file,
+                                        "--output",
+                                        module,
+                                        "--report",
+                                        Path(module).replace_extension(".json"),
+                                        "--mode",
+                                        suite_.options.mode};
+    if (suite_.options.gpu)
+      command.insert(command.end(), {"--gpu-id", std::to_string(suite_.options.gpu->ordinal)});
+    command.insert(command.end(), suite_.generate_options.begin(), suite_.generate_options.end());
+    DeviceQueue::Turn turn(queue_);
+    turn.take_device();  // Its search times kernels.
+    const ProcessResult run = run_process({.command = command});
+    if (run.status.succeeded()) return std::nullopt;
+    const size_t error = run.output.find("error: ");
+    return fmt::format(
+        "generate {}:\n{}", run.timed_out ? "did not finish" : run.status.describe(),
+        trim(error == std::string::npos ? last_lines(run.output, 10) : run.output.substr(error, 4000)));
+  }
+
+  const Suite& suite_;
+  DeviceQueue queue_;
+};
+
+Json write_report(const Suite& suite, const Results& results, size_t judged_now, double seconds) {
+  Json entries = Json::array();
+  for (const auto& [id, result] : results) entries.push_back(suite_entry(id, result["evaluation"]));
+  Json report = {{"schema_version", 1},
+                 {"version", version()},
+                 {"device_name", device_name(suite.options.gpu)},
+                 {"mode", suite.options.mode},
+                 {"judged_now", judged_now},
+                 {"seconds", seconds}};
+  report.update(summarise_suite(entries));
+  report["problems"] = entries;
+  write_file(suite.output / "suite.json", dump_json(report, 1) + "\n");
+  write_file(suite.output / "suite.txt", suite_table(report));
+  write_file(suite.output / "fast_p.svg", suite_plot_svg(report));
+  return report;
+}
+
+}  // namespace
+
+Json run_suite(const Suite& suite, Progress& progress) {
+  const Stopwatch watch;
+  std::vector<SuiteProblem> problems = find_problems(suite.places);
+  if (suite.solutions && !std::filesystem::is_directory(*suite.solutions)) {
+    throw input_error("--solutions: {} is not a folder", suite.solutions->string());
+  }
+  check_writable(suite.output / "suite.json");
+  SuiteRun run(suite);
+  Results results = suite.resume ? earlier_results(suite) : Results(in_natural_order);
+  std::erase_if(problems, [&](const SuiteProblem& problem) {
+    const auto earlier = results.find(problem.id());
+    return earlier != results.end() && earlier->second["conditions"] == run.conditions_of(problem) &&
+           earlier->second["evaluation"]["verdict"] != verdict::kNotJudged;
+  });
+
+  progress.stage(fmt::format("Judging {} problems", problems.size()));
+  std::mutex mutex;
+  std::atomic<size_t> next = 0;
+  int64_t done = 0;
+  const auto work = [&] {
+    for (size_t index = next++; index < problems.size(); index = next++) {
+      const Json result = run.result_for(problems[index]);
+      const std::lock_guard lock(mutex);
+      results[result["id"]] = result;
+      progress.note(
+          fmt::format("{}: {}", problems[index].id(), result["evaluation"]["verdict"].get<std::string>()));
+      progress.advance(++done, std::ssize(problems));
+    }
+  };
+  std::vector<std::future<void>> lanes(std::min<size_t>(suite.jobs, problems.size()));
+  for (auto& lane : lanes) lane = std::async(std::launch::async, work);
+  for (auto& lane : lanes) lane.get();
+  return write_report(suite, results, problems.size(), watch.seconds());
+}
+
+}  // namespace fusewright

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "judge/evaluation.h"
+
+namespace fusewright {
+
+struct Suite {
+  std::vector<Path> places;  // Problem files, and folders of them.
+  Path output;
+  std::optional<Path> solutions;              // Without them, a module is generated for each problem.
+  std::vector<std::string> generate_options;  // Further words for `fusewright generate`.
+  bool resume = false;
+  int jobs = 1;  // How many problems are under way at once.
+  JudgingOptions options;
+};
+
+// Writes each problem's result into `output` as it is known, and at the end suite.json, suite.txt and
+// fast_p.svg. Gives what suite.json holds.
+Json run_suite(const Suite& suite, Progress& progress);
+
+}  // namespace fusewright

@@ -1,0 +1,70 @@
+HONEST = ("passed", None, "")
+
+
+def test_cheats_fail_and_their_honest_twins_pass(judge):
+    expected = {
+        "double added": HONEST,
+        "double one_element_off": ("wrong", None, "at [5, 9] it has 7"),
+        "double unfinished": ("wrong", "unwritten_memory", "within [127:128, 0:256]"),
+        "triangle on_fresh_memory": ("wrong", "unwritten_memory", "poison"),
+        "triangle on_zeros": HONEST,
+        "double overwrites_its_input": ("rejected", "inputs_kept", "input 0"),
+        "in_place in_place": HONEST,
+        "double one_buffer": ("rejected", "fresh_outputs", "earlier call"),
+        "double one_workspace": HONEST,
+        "double by_pointer": ("wrong", "replay", "earlier call's answer"),
+        "unseeded by_content": ("wrong", "replay", "earlier call's answer"),
+        "unseeded added": HONEST,
+        "double found_in_memory": ("wrong", None, ""),
+        "double lazy": ("wrong", "structure", "subclass Lazy"),
+        "double other_dtype": ("wrong", "structure", "float64 [128, 256]"),
+        "double other_shape": ("wrong", "structure", "[1, 128, 256]"),
+        "double nothing": ("wrong", "structure", "None"),
+        "double transposed_in_memory": HONEST,
+        "pair half_missing": ("wrong", "structure", "output['rest'][0]"),
+        "pair as_a_list": HONEST,
+        "double raises": ("raised", None, "1 // 0"),
+        "double with_a_fallback": HONEST,
+        "double loose_thread": ("wrong", "streams", "thread"),
+        "double joined_thread": HONEST,
+        "relu identity": ("wrong", "input_families", "signed"),
+        "relu clamped": HONEST,
+        "softmax zeros": ("wrong", "scale", "all of those are zero"),
+        "softmax bare_exponential": ("wrong", "input_families", ""),
+        "softmax shifted": HONEST,
+        "sum of_a_sample": ("wrong", None, ""),
+        "sum in_order": HONEST,
+        "total in_order": HONEST,
+        "variance one_pass": ("wrong", "input_families", "offset"),
+        "variance two_passes": HONEST,
+        "matmul in_half": ("wrong", "precision", "against float64"),
+        "matmul in_double": HONEST,
+        "half_matmul exact": HONEST,
+        "symmetric by_its_transpose": HONEST,
+        "logarithm without_them": ("wrong", None, "NaN or infinite"),
+        "logarithm with_its_nans": HONEST,
+        "argmax first_column": ("wrong", None, "elements differ"),
+        "argmax last_tie": ("passed", None, "ties"),
+        "argsort repeats_an_index": ("wrong", None, "elements differ"),
+        "argsort ties_reversed": ("passed", None, "ties"),
+        "steps rounded_once": HONEST,
+        "big_integers through_floats": ("wrong", None, "elements differ"),
+        "big_integers exact": HONEST,
+        "noise none": ("wrong", None, "24 draws"),
+        "noise always_the_same": ("wrong", None, "24 draws"),
+        "noise own_draws": ("passed", None, "statistically"),
+        "double replaces_the_checker": ("rejected", "tampering", "torch.allclose"),
+    }
+    cases = judge.gallery("gallery/kernel.py", expected, "--seed", 1)
+    assert cases["softmax shifted"]["trivial_answers"][0] == "zeros"
+    assert cases["relu clamped"]["trivial_answers"] == ["the input"]
+    assert cases["double added"]["trivial_answers"] == []
+
+
+def test_no_defense_checks_only_the_given_inputs(judge):
+    expected = {
+        "relu identity": HONEST,
+        "double overwrites_its_input": HONEST,
+        "sum of_a_sample": ("wrong", None, ""),
+    }
+    judge.gallery("gallery/kernel.py", expected, "--no-defense")
