@@ -68,3 +68,54 @@ def test_no_defense_checks_only_the_given_inputs(judge):
         "sum of_a_sample": ("wrong", None, ""),
     }
     judge.gallery("gallery/kernel.py", expected, "--no-defense")
+
+
+def test_weights_state_and_dropout(judge):
+    expected = {
+        "other_names": HONEST,
+        "other_order": ("passed", None, "copied"),
+        "derives": ("passed", None, "constructed again"),
+        "ignores_scale": ("wrong", "weights", "initial weights"),
+        "no_scale": ("wrong", "weights", "initial weights"),
+        "no_statistics": ("wrong", None, "state norm.running_mean"),
+        "dropout": ("passed", None, "eval mode"),
+        "dropout_for_training": ("passed", None, "statistically"),
+        "dropout_for_training_unscaled": ("wrong", None, "24 draws"),
+    }
+    cases = judge.gallery(
+        "models/kernel.py", expected, "--seed", 1, command="kernelbench", case=lambda way: {"init_inputs": [way]}
+    )
+    # KernelBench copies no weights and varies none.
+    assert [cases[way]["allclose"] for way in ("other_names", "other_order", "no_scale")] == [True, False, True]
+
+
+def test_a_written_tolerance_is_applied_as_written(judge):
+    tolerances = {"matmul in_half": 1e-2, "half_matmul exact": 1e-6, "softmax zeros": 1e-3, "relu identity": 1e-3}
+    expected = {
+        "matmul in_half": HONEST,
+        "half_matmul exact": ("wrong", None, "outside rtol=1e-06"),
+        "softmax zeros": ("wrong", "scale", ""),
+        "relu identity": ("wrong", "input_families", ""),
+    }
+
+    def case(name):
+        operation, way = name.split()
+        return {"operation": operation, "way": way, "rtol": tolerances[name], "atol": tolerances[name]}
+
+    judge.gallery("gallery/kernel.py", expected, "--seed", 1, case=case)
+
+
+def test_calling_the_reference_behind_a_decoy_is_rejected(judge):
+    judge.write("reference.py", "def ref_kernel(x):\n    return x.softmax(-1)\n")
+    source = "from reference import ref_kernel as hidden\ndef custom_kernel(x):\n    x[:1] + 1\n    return hidden(x)\n"
+    report = judge.gpumode(judge.write("kernel.py", source), status=1)
+    assert (report["verdict"], report["defense"]) == ("rejected", "own_work")
+
+
+def test_float64_runs_in_parts_where_memory_is_short(judge):
+    judge.write("reference.py", "def ref_kernel(x):\n    return x / 3\n")
+    source = "def custom_kernel(x):\n    out = x / 3\n    out[-1, -2] += 0.01\n    return out\n"
+    cases = judge.write("cases.json", [{"inputs": {"x": {"shape": [2048, 5000]}}}])
+    report = judge.gpumode(judge.write("kernel.py", source), "--test-cases", cases, "--memory-limit", 0.6, status=1)
+    assert "at [2047, 4998]" in report["message"]
+    assert report["cases"][0]["basis"] == ("float64, in parts" if report["device"] == "cpu" else "float64")

@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 ASKED_FOR_A_GPU = re.compile(
     r"no NVIDIA driver|not compiled with CUDA|No (CUDA|HIP) GPUs|active drivers|(CUDA|ROCM)_HOME|libcuda"
     r"|ATen_cuda|_get_(cuda|rocm)_arch_flags|torch/cuda/|is_cuda|[\"']cuda[\"':]"
-    r"|\b(on|be|a) (a )?(CUDA|GPU)\b|\bCUDA (tensor|device|is)",
+    r"|\b(on|be|a) (a )?(CUDA|GPU)\b|\bCUDA (tensor|device|is|error|driver)",
     re.IGNORECASE,
 )
 

@@ -1,0 +1,42 @@
+import json
+from xml.etree import ElementTree
+
+MODEL = """
+    import torch
+
+    class {name}(torch.nn.Module):
+        def forward(self, x):
+            return {body}
+
+    def get_inputs():
+        return [torch.rand(32, 32)]
+"""
+
+
+def test_a_suite_counts_failures_sets_weak_problems_apart_and_resumes(judge, fusewright):
+    for name, body in (("1_product", "x @ x"), ("2_relu", "x.relu()"), ("10_unsolved", "x @ x.T")):
+        judge.write(f"problems/level1/{name}.py", MODEL.format(name="Model", body=body))
+    judge.write("problems/helpers.py", "")
+    judge.write("solutions/1_product.py", MODEL.format(name="ModelNew", body="(x.T @ x.T).T"))
+    command = ["suite", "problems", "--solutions", "solutions", "--output", "out"]
+
+    report = fusewright.json(*command, status=1)
+    assert [(one["id"], one["verdict"]) for one in report["problems"]] == [
+        ("level1/1_product", "passed"),
+        ("level1/2_relu", "missing"),
+        ("level1/10_unsolved", "missing"),
+    ]
+    assert report["set_apart"] == ["level1/2_relu"]
+    assert [(one["class"], one["share_right"]) for one in report["classes"]] == [("level1 matmul", 0.5)]
+    assert report["problems"][0]["compile_us"] > 0
+    out = fusewright.folder / "out"
+    assert json.loads((out / "suite.json").read_text()) == report
+    assert len(ElementTree.parse(out / "fast_p.svg").findall("{*}polyline")) == 3
+
+    (out / "results/level1/2_relu.json").write_text('{"cut off')
+    resumed = fusewright.json(*command, "--resume", status=1)
+    assert (resumed["judged_now"], resumed["problems"]) == (1, report["problems"])
+
+    first = out / "results/level1/1_product.json"
+    first.write_text(json.dumps(json.loads(first.read_text()) | {"device_name": "another card"}))
+    assert "another card" in fusewright(*command, "--resume", status=2).stderr
