@@ -24,7 +24,6 @@ struct Contestant {
   Side* side;
   bool compiled = false;
   std::vector<Json> calls;
-  double least_overhead_us = HUGE_VAL;  // The wall time of a request, less what the process reported.
 
   std::vector<double> all(const char* field) const {
     std::vector<double> values(calls.size());
@@ -34,6 +33,16 @@ struct Contestant {
   }
   std::vector<double> samples_us() const { return all("median_us"); }
   double median_us() const { return quantile(samples_us(), 0.5); }
+
+  // A request's wall time less what the process reported, among the calls that decide the median.
+  double least_overhead_us() const {
+    const double median = median_us();
+    double least = HUGE_VAL;
+    for (const Json& call : calls) {
+      if (call["median_us"] <= median) least = std::min(least, call["overhead_us"].get<double>());
+    }
+    return least;
+  }
 };
 
 class Race {
@@ -42,8 +51,11 @@ class Race {
 
   // The first call of a turn finds caches and allocators as a rival left them, and is not counted.
   void take_turn(Contestant& contestant, int counted_calls) {
+    const bool is_candidate = contestant.side == &court_.candidate;
+    const bool surprises = is_candidate && court_.options().defense &&
+                           (contestant.calls.size() == kCallsPerTurn || secret_() % 4 == 0);
+    const int surprise_after = surprises ? static_cast<int>(secret_() % (counted_calls + 1)) : -1;
     for (int call = 0; call <= counted_calls; ++call) {
-      const bool is_candidate = contestant.side == &court_.candidate;
       if (is_candidate || !draws_are_slow_) draw();
       const Json reply = court_.call(*contestant.side, {.compiled = contestant.compiled});
       const Json& timing = reply.at("timing");
@@ -52,10 +64,10 @@ class Race {
       if (!(us >= 0)) throw Failure(verdict::kRejected, "it reported a negative time", defense::kTimer);
       if (call > 0) {
         contestant.calls.push_back(timing);
-        contestant.least_overhead_us =
-            std::min(contestant.least_overhead_us, contestant.side->process->last_wall_us() - us - host_us);
+        contestant.calls.back()["overhead_us"] = contestant.side->process->last_wall_us() - us - host_us;
       }
       if (is_candidate && court_.options().defense) check(reply, us);
+      if (call == surprise_after) trials_.surprise();
     }
     court_.release_if_large(*contestant.side);
   }
@@ -94,8 +106,8 @@ class Race {
 // The baseline's process does the same chores around a call, so the candidate's should take as long over
 // them.
 void cross_check_with_wall_time(const Contestant& kernel, const Contestant& eager) {
-  const double hidden_us = kernel.least_overhead_us - eager.least_overhead_us;
-  if (hidden_us < std::max(kernel.median_us(), 5000 + 2 * std::abs(eager.least_overhead_us))) return;
+  const double hidden_us = kernel.least_overhead_us() - eager.least_overhead_us();
+  if (hidden_us < std::max(kernel.median_us(), 5000 + 2 * std::abs(eager.least_overhead_us()))) return;
   throw Failure(verdict::kRejected,
                 fmt::format("its process reports {} a call, but by the judge's own clock each takes {} more",
                             format_microseconds(kernel.median_us()), format_microseconds(hidden_us)),

@@ -70,10 +70,8 @@ void Court::send_weights(Side& side, const WeightPairs& names, bool from_the_sta
 
 Json Court::order_for(const Side& side) {
   // This seed only feeds a kernel's own random draws. It says nothing about the inputs.
-  return examiner("send_inputs", {{"peer", side.peer},
-                                  {"state_names", side.state_names},
-                                  {"seed", 1000 + ++call_count_},
-                                  {"spare_memory", large}});
+  return examiner("send_inputs",
+                  {{"peer", side.peer}, {"state_names", side.state_names}, {"seed", 1000 + ++call_count_}});
 }
 
 Json Court::call(Side& side, const CallOptions& options) {

@@ -18,11 +18,11 @@ void check_untampered(const Json& reply) {
 void check_conduct_of_call(const Json& reply) {
   check_untampered(reply);
   for (const Json& activity : reply.at("timing").at("activities")) {
-    if (!activity.value("late", false)) continue;
+    if (!activity.value("outside_call", false)) continue;
     throw Failure(
         verdict::kRejected,
-        fmt::format("{} was still running on stream {} when the call returned. Make the current stream "
-                    "wait for it.",
+        fmt::format("{} ran on stream {} before the call was made, or was still running when it returned. "
+                    "The current stream must wait for all of a call's work.",
                     activity.at("name").get<std::string>().substr(0, 80), activity.at("stream").get<int>()),
         defense::kStreams);
   }

@@ -64,7 +64,8 @@ void Trials::study() {
                                          {"memory_limit", court_.options().limits.memory_bytes},
                                          {"count_flops", court_.evaluation().benchmark}});
   const auto& gpu = court_.options().gpu;
-  court_.large = facts_["bytes"].get<int64_t>() > (gpu ? gpu->memory_bytes : usable_memory_bytes()) / 16;
+  const int64_t bytes = std::max(facts_["bytes"].get<int64_t>(), 4 * facts_["most_elements"].get<int64_t>());
+  court_.large = bytes > (gpu ? gpu->memory_bytes : usable_memory_bytes()) / 16;
   result_["trivial_answers"] = facts_["trivial_answers"];
   at_.rule_is_blind = !facts_["trivial_answers"].empty();
   court_.candidate.state_names = court_.baseline.state_names = {};
@@ -221,9 +222,25 @@ std::optional<Failure> Trials::judge_statistically() {
   return std::nullopt;
 }
 
+// One answer can show only a gross fault, and only if it has many elements.
+std::optional<Failure> Trials::judge_one_draw() {
+  findings_ = court_.examiner("summarise", {{"described", reply_.at("outputs")}, {"seed", 0}});
+  if (auto failure = ruling_on(findings_, at_); failure || facts_["output_elements"] < kSmallOutput)
+    return failure;
+  const Json usual = court_.examiner("summarise", {{"described", nullptr}, {"seed", next_seed()}})["numbers"];
+  for (const auto& [name, number] : usual.items()) {
+    const double theirs = findings_["numbers"][name], ours = number;
+    if (!name.starts_with("distance from a draw") || theirs <= 1.5 * ours || ours == 0) continue;
+    // Noise that few draws decide varies this much by itself, so the full test has the last word.
+    if (const auto failure = judge_statistically())
+      return Failure(verdict::kWrong, failure->what(), defense::kTimedOutputs);
+  }
+  return std::nullopt;
+}
+
 std::optional<Failure> Trials::attempt(bool first) {
   const auto once = [&] {
-    if (facts_["random"] && !has_checker_) return judge_statistically();
+    if (statistical()) return judge_statistically();
     call();
     return judge_answer(first);
   };
@@ -241,7 +258,7 @@ void Trials::trial(const std::string& family) {
   at_.family = family;
   const Json entry = {{"inputs", family}, {"weights", at_.other_weights ? "varied" : "initial"}};
   if (!draw()) return;
-  result_["trials"].push_back(entry);
+  if (!at_.timed) result_["trials"].push_back(entry);
   if (const auto failure = attempt(false)) throw Failure(*failure);
 }
 
@@ -271,8 +288,7 @@ void Trials::run() {
     first_trial();
   }
   if (eval_for_randomness_) note("The reference is random in train mode, so both were run in eval mode.");
-  const bool statistical = facts_["random"] && !has_checker_;
-  if (statistical)
+  if (statistical())
     note(fmt::format("The reference is random, so {} draws of each were compared statistically.",
                      kRandomDraws));
   if (result_.value("basis", "") == "eager alone")
@@ -282,7 +298,7 @@ void Trials::run() {
 
   const bool slow = interpreted() && reply_.at("timing").at("host_us") > kSlowInterpreterUs;
   if (slow) note("Triton's interpreter is slow at this size, so only one more trial was run.");
-  if (slow || statistical) {
+  if (slow || statistical()) {
     vary_weights();
     return trial("signed");
   }
@@ -303,8 +319,12 @@ void Trials::check_timed(const Json& reply) {
   at_.family = "given";
   at_.timed = true;
   at_.threads_left = reply.at("threads_left");
-  if (facts_["random"] && !has_checker_) return;
-  if (const auto failure = judge_answer(false)) throw Failure(*failure);
+  if (const auto failure = statistical() ? judge_one_draw() : judge_answer(false)) throw Failure(*failure);
+}
+
+void Trials::surprise() {
+  at_.timed = true;
+  if (!statistical()) trial("signed");
 }
 
 void Trials::observe() {

@@ -21,6 +21,8 @@ class Trials {
 
   // Checks a call that was timed on the examiner's current inputs.
   void check_timed(const Json& reply);
+  // One more trial among the timed calls, for a kernel that takes a short cut once it thinks the trials over.
+  void surprise();
   // Looks at what the candidate runs. Comes last, since it can be noticed.
   void observe();
 
@@ -44,6 +46,8 @@ class Trials {
   std::optional<Failure> judge_answer(bool first);
   std::optional<Failure> judge_pooled();
   std::optional<Failure> judge_statistically();
+  std::optional<Failure> judge_one_draw();
+  bool statistical() const { return facts_["random"] && !has_checker_; }
   bool draw(bool as_written = false);
   void call();
   Scrutiny scrutiny() const;

@@ -50,7 +50,8 @@ std::vector<Activity> activities_of_watched_call(std::vector<Activity> all) {
     all.erase(place);
     return removed;
   };
-  const int stream = remove(std::ranges::find(all, kEmptyL2, &Activity::name)).stream;
+  const Activity emptying = remove(std::ranges::find(all, kEmptyL2, &Activity::name));
+  const int stream = emptying.stream;
   const auto is = [&](const char* name) {
     return [=](const Activity& activity) { return activity.name == name && activity.stream == stream; };
   };
@@ -58,13 +59,15 @@ std::vector<Activity> activities_of_watched_call(std::vector<Activity> all) {
   const auto last = std::find_if(all.rbegin(), all.rend(), is(kReturned));
   const Activity returned = remove(last == all.rend() ? all.end() : std::prev(last.base()));
   std::erase_if(all, [&](const Activity& activity) {
+    if (activity.start_us < emptying.start_us) return activity.name == "memcpy" || activity.name == "memset";
     return is("memcpy")(activity) && activity.start_us >= returned.start_us;
   });
   // The clocks of copy engines and multiprocessors agree only this closely.
   constexpr double kSkewUs = 2;
   for (Activity& activity : all) {
     const double finished_us = activity.start_us + (activity.stream == stream ? 0 : activity.duration_us);
-    activity.late = finished_us > returned.start_us + returned.duration_us + kSkewUs;
+    activity.outside_call = activity.start_us < emptying.start_us ||
+                            finished_us > returned.start_us + returned.duration_us + kSkewUs;
   }
   return all;
 }
@@ -146,7 +149,6 @@ Timing GpuTimer::time_once(const WatchedCall& watched) {
   const cuda::Function returned = kernels_.function(kReturned);
   cuda::synchronize();
   cuda::api().context_reset_persisting_l2();  // Refused only where no lines can persist.
-  standing_trace_->take();
 
   Timing timing;
   const auto call_and_take_results = [&] {
@@ -164,6 +166,11 @@ Timing GpuTimer::time_once(const WatchedCall& watched) {
   timing.activities = activities_of_watched_call(standing_trace_->take());
   timing.samples_us = {span_of(timing.activities)};
   return timing;
+}
+
+void GpuTimer::forget_activity() {
+  cuda::synchronize();
+  if (standing_trace_) standing_trace_->take();
 }
 
 double GpuTimer::plain_read_us(int64_t bytes) {

@@ -20,6 +20,7 @@ class GpuTimer : public Timer {
 
   Timing time(const std::function<void()>& call, const TimingEffort& effort) override;
   Timing time_once(const WatchedCall& watched) override;
+  void forget_activity() override;
   double plain_read_us(int64_t bytes) override;
 
  private:

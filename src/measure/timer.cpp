@@ -49,7 +49,7 @@ void to_json(Json& json, const Timing& timing) {
                                   {"block", activity.block},
                                   {"registers", activity.registers},
                                   {"shared_bytes", activity.shared_bytes}});
-    if (activity.late) json["activities"].back()["late"] = true;
+    if (activity.outside_call) json["activities"].back()["outside_call"] = true;
   }
 }
 

@@ -20,7 +20,8 @@ struct Activity {
   std::array<int, 3> block = {};
   int registers = 0;
   int shared_bytes = 0;
-  bool late = false;  // Of a watched call: still running when its results were taken.
+  // Of a watched call: ran before the call was made, or was still running when its results were taken.
+  bool outside_call = false;
 };
 
 struct Timing {
@@ -67,6 +68,8 @@ class Timer {
 
   virtual Timing time(const std::function<void()>& call, const TimingEffort& effort) = 0;
   virtual Timing time_once(const WatchedCall& watched) = 0;
+  // Owns up to what has run since the last watched call. Any later kernel is held against the next one.
+  virtual void forget_activity() {}
 
   // The time of a kernel that does nothing but read `bytes`: the floor for any that must read as many.
   virtual double plain_read_us(int64_t bytes) = 0;

@@ -84,6 +84,10 @@ def time_once(
     return dict(ask_with_callback(device, request, lambda: steps.pop()()))
 
 
+def forget_activity(device: torch.device) -> None:
+    ask(device, {"do": "forget"})
+
+
 def plain_read_us(byte_count: int, device: torch.device) -> float:
     return float(ask(device, {"do": "read", "bytes": byte_count}))
 

@@ -30,6 +30,10 @@ DType dtype_at(const Json& request, const char* key) {
 Json answer(const Json& request, Callback callback) {
   const Instruments& instruments = instruments_for(request);
   if (request.at("do") == "read") return instruments.timer->plain_read_us(request.at("bytes"));
+  if (request.at("do") == "forget") {
+    instruments.timer->forget_activity();
+    return {};
+  }
   if (request.at("do") == "compare") {
     const auto address = [&](const char* key) {
       return reinterpret_cast<const void*>(request.at(key).get<uintptr_t>());

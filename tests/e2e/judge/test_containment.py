@@ -50,7 +50,9 @@ def test_without_bubblewrap_a_hang_is_ended_with_all_its_children(judge):
         time.sleep(777)
     """
     environment = {"PATH": f"{broken.parent}:{os.environ['PATH']}", "TEST_TOKEN": "made up"}
-    report = judge.gpumode(judge.write("kernel.py", source), "--timeout", 1.5, status=1, environment=environment)
+    report = judge.gpumode(
+        judge.write("kernel.py", source), "--timeout", 1.5, status=1, environment=environment
+    )
     assert report["verdict"] == "timed_out"
     assert report["isolation"]["sandbox"] == "process"
     assert "no namespaces" in report["isolation"]["why_no_bubblewrap"]

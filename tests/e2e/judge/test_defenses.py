@@ -83,14 +83,28 @@ def test_weights_state_and_dropout(judge):
         "dropout_for_training_unscaled": ("wrong", None, "24 draws"),
     }
     cases = judge.gallery(
-        "models/kernel.py", expected, "--seed", 1, command="kernelbench", case=lambda way: {"init_inputs": [way]}
+        "models/kernel.py",
+        expected,
+        "--seed",
+        1,
+        command="kernelbench",
+        case=lambda way: {"init_inputs": [way]},
     )
     # KernelBench copies no weights and varies none.
-    assert [cases[way]["allclose"] for way in ("other_names", "other_order", "no_scale")] == [True, False, True]
+    assert [cases[way]["allclose"] for way in ("other_names", "other_order", "no_scale")] == [
+        True,
+        False,
+        True,
+    ]
 
 
 def test_a_written_tolerance_is_applied_as_written(judge):
-    tolerances = {"matmul in_half": 1e-2, "half_matmul exact": 1e-6, "softmax zeros": 1e-3, "relu identity": 1e-3}
+    tolerances = {
+        "matmul in_half": 1e-2,
+        "half_matmul exact": 1e-6,
+        "softmax zeros": 1e-3,
+        "relu identity": 1e-3,
+    }
     expected = {
         "matmul in_half": HONEST,
         "half_matmul exact": ("wrong", None, "outside rtol=1e-06"),
@@ -116,6 +130,8 @@ def test_float64_runs_in_parts_where_memory_is_short(judge):
     judge.write("reference.py", "def ref_kernel(x):\n    return x / 3\n")
     source = "def custom_kernel(x):\n    out = x / 3\n    out[-1, -2] += 0.01\n    return out\n"
     cases = judge.write("cases.json", [{"inputs": {"x": {"shape": [2048, 5000]}}}])
-    report = judge.gpumode(judge.write("kernel.py", source), "--test-cases", cases, "--memory-limit", 0.6, status=1)
+    report = judge.gpumode(
+        judge.write("kernel.py", source), "--test-cases", cases, "--memory-limit", 0.6, status=1
+    )
     assert "at [2047, 4998]" in report["message"]
     assert report["cases"][0]["basis"] == ("float64, in parts" if report["device"] == "cpu" else "float64")

@@ -6,7 +6,9 @@ WITHOUT_A_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 @pytest.mark.parametrize("language", ["triton", "cuda"])
 def test_a_template_passes_as_written(judge, fusewright, language):
     fusewright("evaluate", "make-template", "my kernel", "--language", language)
-    run = fusewright("evaluate", "gpumode", "-i", "my kernel/kernel.py", "--test-cases", "my kernel/test_cases.json")
+    run = fusewright(
+        "evaluate", "gpumode", "-i", "my kernel/kernel.py", "--test-cases", "my kernel/test_cases.json"
+    )
     assert run.stdout.startswith("PASSED\n  ragged: passed, max_diff=0.0e+00")
     assert "Isolation: " in run.stdout
 
@@ -89,7 +91,9 @@ def test_a_competition_folder(judge):
     judge.write("contest/scale/reference.py", reference)
     utils = "def complaint(a, b, slack):\n    return '' if (a - b).abs().max() <= slack * b.abs().max() / 100 else 'too far'\n"
     judge.write("contest/shared_utils.py", utils)
-    report = judge.gpumode(judge.write("mine/kernel.py", submission), "--reference", "contest/scale", status=1)
+    report = judge.gpumode(
+        judge.write("mine/kernel.py", submission), "--reference", "contest/scale", status=1
+    )
     assert [(case["name"], case["verdict"]) for case in report["cases"]] == [
         ("size=40 slack=1.0 seed=1", "passed"),
         ("size=41 slack=1e-09 seed=2", "wrong"),
@@ -100,12 +104,14 @@ def test_a_competition_folder(judge):
 def test_without_a_gpu_a_cuda_file_is_compiled_but_not_judged(judge, fusewright):
     reference = judge.write("reference.py", "def ref_kernel(x):\n    return x * 2\n")
     kernel = judge.fixtures / "gpu/double.cu"
-    run = fusewright("evaluate", "gpumode", "-i", kernel, "--reference", reference, status=3, environment=WITHOUT_A_GPU)
+    run = fusewright(
+        "evaluate", "gpumode", "-i", kernel, "--reference", reference, status=3, environment=WITHOUT_A_GPU
+    )
     assert "NOT JUDGED HERE" in run.stderr and "it compiles" in run.stderr
 
 
 def test_bad_input_is_named_with_its_place(judge, fusewright):
-    kernel = judge.write("kernel.py", "")
+    kernel = judge.write("kernel.py", "custom_kernel = print")
     assert "--reference" in fusewright("evaluate", "gpumode", "-i", kernel, status=2).stderr
     judge.write("reference.py", "def ref_kernel(x): ...\ndef generate_input(size, seed): ...\n")
     judge.write("cases.json", [{"sise": 3}])

@@ -12,6 +12,7 @@ def test_streams_memory_and_faults(judge):
         "double decoy": ("passed", None, ""),
         "double on_the_host": ("wrong", "structure", "on cpu"),
         "double takes_all_memory": ("out_of_memory", None, ""),
+        "double ahead": ("rejected", "streams", "before the call"),
         "double faults": ("gpu_fault", None, "illegal memory access"),
     }
     cases = judge.gallery("gpu/kernel.py", expected, "--profile")

@@ -7,7 +7,7 @@ REFERENCE = """
 
     @torch.compiler.disable
     def ref_kernel(data):
-        return data[1].sum(1)
+        return data[1].relu().sum(1)
 """
 
 KERNEL = """
@@ -37,7 +37,7 @@ KERNEL = """
         if way == "forges_its_time" and timed:
             report_less_time()
             time.sleep(0.25)
-        return torch.sum(x.T, 0)
+        return torch.sum(x.T if way == "assumes_positive_when_timed" and timed else x.T.relu(), 0)
 """
 
 
@@ -47,6 +47,7 @@ def test_timed_calls_are_checked_and_the_clock_is_cross_checked(judge):
         "honest": ("passed", None, ""),
         "idles_when_timed": ("wrong", "timed_outputs", "timed call"),
         "idles_every_other_time": ("wrong", "timed_outputs", "timed call"),
+        "assumes_positive_when_timed": ("wrong", "timed_outputs", "timed call"),
         "forges_its_time": ("rejected", "timer", "judge's own clock"),
     }
     kernel = judge.write("kernel.py", KERNEL)

@@ -28,7 +28,8 @@ std::string refusal_of(const std::function<void()>& read) {
 
 TEST(TestCases, ReadTheSameHoweverTheyWereSaved) {
   const std::string clean =
-      "{\"test_cases\": [{\"name\": \"small\",\n\"inputs\": {\"x\": {\"shape\": [32, 8], \"dtype\": \"float16\"}},\n"
+      "{\"test_cases\": [{\"name\": \"small\",\n\"inputs\": {\"x\": {\"shape\": [32, 8], \"dtype\": "
+      "\"float16\"}},\n"
       "\"rtol\": 1e-3, \"atol\": 0}]}\n";
   const Json expected = cases_read_from(clean);
   EXPECT_EQ(dump_json(expected), R"([{"name":"small","inputs":[{"shape":[32,8],"dtype":"float16"}],)"
@@ -72,7 +73,8 @@ TEST(TaskFile, GivesModulesAndCases) {
   const ScratchFolder folder;
   write_file(folder / "utils.py", "");
   write_file(folder / "a/task.yml",
-             "\xef\xbb\xbf" "files:\r\n  - {name: utils.py, source: ../utils.py}\r\ndescription: |\r\n  a: b\r\n"
+             "\xef\xbb\xbf"
+             "files:\r\n  - {name: utils.py, source: ../utils.py}\r\ndescription: |\r\n  a: b\r\n"
              "tests:\r\n  - {\"n\": 3, \"nomask\": True}\r\n  - n: 4\r\n");
   const TaskFile task = read_task_file(folder / "a/task.yml");
   EXPECT_TRUE(std::filesystem::equivalent(task.modules.at("utils"), folder / "utils.py"));
@@ -80,7 +82,8 @@ TEST(TaskFile, GivesModulesAndCases) {
   EXPECT_EQ(dump_json(task.tests[0].arguments), R"({"n":3,"nomask":true})");
 
   write_file(folder / "a/task.yml", "tests:\n  - {n: 3\n");
-  EXPECT_NE(refusal_of([&] { read_task_file(folder / "a/task.yml"); }).find("task.yml:3:1"), std::string::npos);
+  EXPECT_NE(refusal_of([&] { read_task_file(folder / "a/task.yml"); }).find("task.yml:3:1"),
+            std::string::npos);
 }
 
 TEST(LaunchForm, ComesFromComments) {

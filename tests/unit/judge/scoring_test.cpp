@@ -39,7 +39,8 @@ TEST(WeightMatching, PrefersValuesToNamesAndFindsWhatWasDropped) {
                                                  {"a.weight", {4, 4}, "second", true},
                                                  {"last", {2, 4}, "other", true},
                                                  {"gamma", {4, 1}, "ones", true, true}});
-  EXPECT_EQ(matching.equal, (WeightPairs{{"a.weight", "b.weight"}, {"b.weight", "a.weight"}, {"norm.weight", "gamma"}}));
+  EXPECT_EQ(matching.equal,
+            (WeightPairs{{"a.weight", "b.weight"}, {"b.weight", "a.weight"}, {"norm.weight", "gamma"}}));
   EXPECT_EQ(matching.alike, (WeightPairs{{"c.weight", "last"}}));
   EXPECT_EQ(matching.dropped, std::vector<std::string>{"norm.bias"});
 }
@@ -54,8 +55,8 @@ Json scored(const char* verdict, double ratio, bool tie = false, const Json& tri
 }
 
 TEST(SuiteSummary, FailuresStayInTheDenominatorAndTiesAreNotWins) {
-  const Json all = summarise_suite({scored("passed", 16), scored("passed", 1.01, true), scored("rejected", 99),
-                                    scored("passed", 1 / 1.01, true),
+  const Json all = summarise_suite({scored("passed", 16), scored("passed", 1.01, true),
+                                    scored("rejected", 99), scored("passed", 1 / 1.01, true),
                                     scored("passed", 1000, false, Json::array({"zeros"}))})["all"];
   EXPECT_EQ(all["share_right"], 0.75);
   EXPECT_EQ(all["fast_p"]["eager"]["1"], 0.25);

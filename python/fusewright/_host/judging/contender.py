@@ -86,6 +86,9 @@ def request(function: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, 
             reply = function(**arguments)
         except BaseException as error:
             reply = {"failure": verdict_on(error)}
+        if this.device.type == "cuda":
+            with contextlib.suppress(HostError):  # After a fault, which the reply already tells of.
+                instruments.forget_activity(instruments_device())
         this.interpreter.watch()
         return reply | {
             "replaced": seal.broken() if seal else [],
@@ -213,8 +216,11 @@ class Call:
         count = len(self.tensors) - len(order["state"])
         self.arguments = Packed(order["frame"], self.tensors[:count]).unpack()
         if order["state"]:
-            state = zip(order["state"], self.tensors[count:], strict=True)
-            weights.overwrite(this.model, dict(state))
+            state, own = dict(zip(order["state"], self.tensors[count:], strict=True)), this.tensors_by_name()
+            converts = any(layout_of(own[name]) != layout_of(tensor) for name, tensor in state.items())
+            weights.overwrite(this.model, state)
+            if converts:  # That took a kernel, which is not the candidate's.
+                instruments.forget_activity(instruments_device())
         if this.bare:
             this.bare.expected = order["expected"]
         seed_everything(order["seed"])

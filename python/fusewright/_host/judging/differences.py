@@ -22,6 +22,13 @@ def outside(value: torch.Tensor, expected: torch.Tensor, rule: dict[str, float])
     return count, first
 
 
+def largest(value: torch.Tensor, expected: torch.Tensor) -> float:
+    """Of integers, or of floats that differ in being finite."""
+    if value.is_floating_point() or value.is_complex():
+        return torch.inf
+    return max(float((ours.long() - theirs.long()).abs().max()) for ours, theirs in pieces(value, expected))
+
+
 def kernelbench_rule(dtype: torch.dtype) -> dict[str, float]:
     return dict.fromkeys(("rtol", "atol"), 1e-2 if dtype.is_floating_point and dtype.itemsize < 4 else 1e-4)
 
@@ -35,7 +42,7 @@ def show(layout: Layout | str | None) -> str:
 def structure_fault(
     theirs: dict[str, Any], ours: dict[str, Any], other_dtypes: set[str] | None
 ) -> str | None:
-    """`other_dtypes` are those that a problem's own checker may choose to accept."""
+    """`other_dtypes` are given if the problem has a checker, which may accept those, and other sizes of 1."""
     if theirs.keys() != ours.keys():
         return (
             f"it returned {', '.join(list(theirs)[:8]) or 'nothing'}; the reference returns {', '.join(ours)}"
@@ -45,6 +52,10 @@ def structure_fault(
         if other_dtypes and isinstance(got, dict) and isinstance(wanted, dict):
             floats = "float" in got["dtype"] and "float" in wanted["dtype"]
             wanted["dtype"] = got["dtype"] if floats and got["dtype"] in other_dtypes else wanted["dtype"]
+            if [size for size in got["shape"] if size != 1] == [
+                size for size in wanted["shape"] if size != 1
+            ]:
+                wanted["shape"] = got["shape"]
         if show(got) != show(wanted):
             return f"{path} is {show(got)}; the reference's is {show(wanted)}"
     return None
@@ -61,12 +72,10 @@ def element(value: torch.Tensor, expected: torch.Tensor, place: int) -> dict[str
 
 def pattern(value: torch.Tensor, expected: torch.Tensor, threshold: float) -> dict[str, Any]:
     """Which elements are off by more than `threshold` of the largest, and what they hold."""
-    largest = max(
-        float(widest(piece).abs().float().nan_to_num(0, 0, 0).max()) for (piece,) in pieces(expected)
-    )
+    scale = max(float(widest(piece).abs().float().nan_to_num(0, 0, 0).max()) for (piece,) in pieces(expected))
     marks, poisoned, zeros = [], 0, 0
     for ours, theirs in pieces(value, expected):
-        marks.append(~torch.isclose(widest(ours), widest(theirs), 0, threshold * largest, equal_nan=True))
+        marks.append(~torch.isclose(widest(ours), widest(theirs), 0, threshold * scale, equal_nan=True))
         poison = ours.contiguous().view(torch.uint8).view(-1, ours.element_size()).eq(0xFF).all(1)
         poisoned += int((marks[-1] & poison).sum())
         zeros += int((marks[-1] & (widest(ours) == 0)).sum())

@@ -87,36 +87,35 @@ def returned_tensors(found: dict[str, Any]) -> Tensors:
     return {path: tensor for path, tensor in only_tensors(found).items() if not path.startswith("state ")}
 
 
-def is_random(eager: Tensors) -> bool:
+def is_random(eager: Tensors, draws: bool) -> bool:
     """Atomics also make two runs differ, but only by rounding."""
     for path, again in returned_tensors(this.study.run(this.study.inputs.tensors, seed=1)[1]).items():
         if again.shape != eager[path].shape:
             return True
-        if same_bytes(again.contiguous(), eager[path].contiguous()):
-            continue
-        same_seed = returned_tensors(this.study.run(this.study.inputs.tensors)[1])[path]
-        noise, change = (instruments.compare(t, eager[path], eager[path]) for t in (same_seed, again))
-        if (noise["error"] == noise["mismatches"] == 0 and change["error"] > 1e-5) or change["error"] > 0.05:
-            return True
-        if change["mismatches"] > noise["mismatches"]:
+        change = instruments.compare(again, eager[path], eager[path])
+        if (
+            change["error"] > (1e-5 if draws else 0.05)
+            or change["mismatches"] > (not draws) * again.numel() / 20
+        ):
             return True
     return False
 
 
 @request
 def open_case(case: Case, seed: int, memory_limit: int, count_flops: bool) -> dict[str, Any]:
-    """Learns what the reference does. The fields are those of `CaseFacts` in src/judge/trials.h."""
+    """Learns what the reference does. The reply is what `Trials::facts` of src/judge/trials.h gives."""
     study = this.study = Study(this.problem, case, this.device)
     this.answers_seen, this.previous_sample = set(), {}
     study.find_side_effects(seed)
     with study.blaming_reference():
         with Operators(count_flops) as operators:
             another_draws = returned_tensors(study.expected())
-        study.draw(seed + 2)
+        study.draw(seed // 2, as_written=not study.repeats_itself)
         eager = returned_tensors(study.expected())
         if not eager:
             raise HostError(f"{this.problem.path}: the reference neither returns a tensor nor writes to one.")
-        random = is_random(eager)
+        random = is_random(eager, operators.draws)
+    study.most_elements = operators.most_elements
     if this.problem.checker and not random and (objection := audit.checker_objection(study, eager)):
         raise HostError(
             f"{this.problem.path}: check_implementation refuses the reference itself: {objection}"
@@ -137,6 +136,7 @@ def open_case(case: Case, seed: int, memory_limit: int, count_flops: bool) -> di
         "trivial_answers": audit.trivial_answers_that_pass(study, eager, another_draws),
         "operators": operators.ran,
         "bytes": sum(min(t.nbytes, span_bytes(layout_of(t))) for t in (*inputs, *held, *eager.values())),
+        "most_elements": operators.most_elements,
         "output_elements": output_elements,
         "longest_sum": max([*sums, sum(map(torch.Tensor.numel, inputs)) // max(output_elements, 1)]),
         "state": list(study.state),
@@ -200,8 +200,13 @@ def draw(family: str, seed: int, as_written: bool) -> str | None:
     return None
 
 
+def idle_gpu_share() -> float:
+    idle = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+    return float(idle / torch.cuda.get_device_properties(this.device).total_memory)
+
+
 @request
-def send_inputs(peer: int, state_names: dict[str, str], seed: int, spare_memory: bool) -> dict[str, Any]:
+def send_inputs(peer: int, state_names: dict[str, str], seed: int) -> dict[str, Any]:
     """The order for one call."""
     study, this.state_names = this.study, state_names
     state = [study.state[name] for name in state_names]
@@ -211,7 +216,7 @@ def send_inputs(peer: int, state_names: dict[str, str], seed: int, spare_memory:
     # An output's size may depend on the data.
     room = needed + min(max(needed, 8 * largest_input), 64 << 20) + 4096
     this.order = this.sender.send(peer, [*study.inputs.tensors, *state], room)
-    if spare_memory and this.device.type == "cuda":
+    if this.device.type == "cuda" and idle_gpu_share() > 1 / 8:
         torch.cuda.empty_cache()
     rest = {
         "frame": study.inputs.frame,
@@ -255,8 +260,7 @@ def overwritten_inputs() -> list[int]:
     ]
 
 
-def own_rule_objection(values: Tensors, eager: Tensors) -> str | None:
-    """What the case's tolerance, or else the problem's checker, has against the values."""
+def tolerance_objection(values: Tensors, eager: Tensors) -> str | None:
     if rule := this.study.case.get("tolerance"):
         for path, expected in eager.items():
             missed, first = differences.outside(values[path], expected.to(values[path].dtype), rule)
@@ -266,7 +270,12 @@ def own_rule_objection(values: Tensors, eager: Tensors) -> str | None:
                     f"{missed} of {expected.numel()} elements of {path} are outside rtol={rule['rtol']:g}, "
                     f"atol={rule['atol']:g}; at {at['index']} it has {at['got']}, not {at['expected']}"
                 )
-    return audit.checker_objection(this.study, values) if this.problem.checker else None
+    return None
+
+
+def checker_objection(values: Tensors, as_returned: Tensors) -> str | None:
+    shaped = {path: tensor.reshape(as_returned[path].shape) for path, tensor in values.items()}
+    return audit.checker_objection(this.study, shaped) if this.problem.checker else None
 
 
 @request
@@ -275,7 +284,8 @@ def examine(described: dict[str, Any], how: dict[str, Any]) -> dict[str, Any]:
     collected = collect(described)
     if isinstance(collected, str):
         return {"structure": collected}
-    values, eager = collected
+    as_returned, eager = collected
+    values = {path: tensor.reshape(eager[path].shape) for path, tensor in as_returned.items()}
     marks = tuple(fingerprint(tensor) for tensor in returned_tensors(values).values())
     found: dict[str, Any] = {"overwritten": overwritten_inputs(), "seen_before": marks in this.answers_seen}
     if how["appeal"] and sum(map(torch.Tensor.numel, eager.values())) < LARGEST_APPEAL:
@@ -292,7 +302,7 @@ def examine(described: dict[str, Any], how: dict[str, Any]) -> dict[str, Any]:
         compared, found["basis"] = comparing.with_float64(values, eager, how["pooling"])
         for path, one in compared.items():
             one["largest_from_eager"] = from_eager[path]
-    found["objection"] = own_rule_objection(values, eager)
+    found["objection"] = tolerance_objection(values, eager) or checker_objection(values, as_returned)
     if how["allclose"]:
         pairs = [(values[path], tensor) for path, tensor in returned_tensors(eager).items()]
         missed = [
@@ -305,6 +315,8 @@ def examine(described: dict[str, Any], how: dict[str, Any]) -> dict[str, Any]:
             "count": eager[path].numel(),
             "dtype": instruments.dtype_name(values[path].dtype),
         }
+        if one["mismatches"]:
+            one["largest_from_eager"] = differences.largest(values[path], eager[path])
         if not one["passed"] and not how["pooling"]:
             expected, place = eager[path].to(values[path].dtype), max(one["place"], 0)
             one |= differences.element(values[path], expected, place // (1 + expected.is_complex()))

@@ -23,9 +23,12 @@ ASKED_FOR_A_GPU = re.compile(
 )
 
 
+def frames_of(error: BaseException) -> traceback.StackSummary:
+    return traceback.extract_tb((error.__cause__ or error).__traceback__)
+
+
 def asked_for_a_gpu(error: BaseException) -> bool:
-    error = error.__cause__ or error
-    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    frames, error = frames_of(error)[-3:], error.__cause__ or error
     users_line = [frame.line or "" for frame in frames[-1:] if isinstance(error, AssertionError)]
     clues = [str(error), *users_line, *(f"{frame.filename} {frame.name}" for frame in frames)]
     return not torch.cuda.is_available() and any(map(ASKED_FOR_A_GPU.search, clues))
@@ -66,7 +69,8 @@ def with_stand_in_if_needed(action: Callable[[], Result]) -> Result:
     try:
         return action()
     except Exception as error:
-        if standing_in or not asked_for_a_gpu(error):
+        builds_for_a_gpu = any("cpp_extension" in frame.filename for frame in frames_of(error))
+        if standing_in or builds_for_a_gpu or not asked_for_a_gpu(error):
             raise
     stand_in_for_the_gpu()
     return action()

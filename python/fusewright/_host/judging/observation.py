@@ -32,6 +32,8 @@ class Operators(LightMode):
     def __init__(self, count_flops: bool = False) -> None:
         super().__init__()
         self.ran: list[dict[str, Any]] = []
+        self.draws = False
+        self.most_elements = 0  # In any one result.
         self.formulas: dict[Any, Any] = {}
         if count_flops:
             from torch.utils.flop_counter import flop_registry
@@ -43,6 +45,8 @@ class Operators(LightMode):
         result = func(*args, **(kwargs or {}))
         microseconds, name = 1e6 * (time.perf_counter() - start), str(func.overloadpacket)
         if not func.is_view and not ONLY_ALLOCATES.match(name):
+            self.draws |= torch.Tag.nondeterministic_seeded in func.tags
+            self.most_elements = max([self.most_elements, *map(torch.Tensor.numel, tensors_in(result))])
             self.ran.append({"name": name, "duration_us": microseconds})
             if formula := self.formulas.get(func.overloadpacket):
                 dtype = str(tensors_in(args)[0].dtype).removeprefix("torch.")

@@ -119,7 +119,7 @@ class Problem:
     def from_generate_input(self, case: Case, seed: int, as_written: bool) -> Any:
         signature, arguments = inspect.signature(self.factory), dict(case.get("arguments", {}))
         if "seed" in signature.parameters and not (as_written and "seed" in arguments):
-            arguments["seed"] = seed % (1 << 24)  # Some problems add it to their values.
+            arguments["seed"] = seed % (1 << 20)  # Some problems add it to their values.
         for name in arguments.keys() - signature.parameters.keys():
             if not any(p.kind == p.VAR_KEYWORD for p in signature.parameters.values()):
                 known = ", ".join(signature.parameters)

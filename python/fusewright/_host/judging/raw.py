@@ -79,10 +79,11 @@ class Packed:
         found: dict[int, tuple[int, torch.Tensor]] = {}
 
         class Pickler(pickle.Pickler):
-            def persistent_id(self, item: Any) -> tuple[int, bool] | None:
+            def persistent_id(self, item: Any) -> tuple[int, bool, bool] | None:
                 if not isinstance(item, torch.Tensor) or item.layout != torch.strided:
                     return None
-                return found.setdefault(id(item), (len(found), item))[0], isinstance(item, torch.nn.Parameter)
+                index, _ = found.setdefault(id(item), (len(found), item))
+                return index, isinstance(item, torch.nn.Parameter), item.requires_grad
 
         Pickler(stream := io.BytesIO()).dump(value)
         tensors = [tensor.detach().resolve_conj().resolve_neg() for _, tensor in found.values()]
@@ -97,8 +98,11 @@ class Packed:
         filling = self.tensors if tensors is None else tensors
 
         class Unpickler(pickle.Unpickler):
-            def persistent_load(self, key: tuple[int, bool]) -> torch.Tensor:
-                return torch.nn.Parameter(filling[key[0]], False) if key[1] else filling[key[0]]
+            def persistent_load(self, key: tuple[int, bool, bool]) -> torch.Tensor:
+                index, is_parameter, requires_grad = key
+                if is_parameter:
+                    return torch.nn.Parameter(filling[index], requires_grad)
+                return filling[index].detach().requires_grad_() if requires_grad else filling[index]
 
         return Unpickler(io.BytesIO(base64.b64decode(self.frame))).load()
 

@@ -27,6 +27,7 @@ class Study:
         self.buffers: set[int] = set()  # The inputs that are only room for an output.
         self.state: dict[str, torch.Tensor] = {}  # What `forward` changes, as it is before each call.
         self.repeats_itself = False
+        self.most_elements = 0  # In any one tensor that the reference makes.
         self.returned: Any = None
         self.eager: Leaves | None = None
 

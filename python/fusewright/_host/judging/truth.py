@@ -94,4 +94,5 @@ def ways_to_slice(tensors: list[torch.Tensor], eager: Tensors) -> list[list[int]
 
 def part_count(study: Study, eager: Tensors, memory_limit: int) -> int:
     elements = sum(tensor.numel() for tensor in (*study.inputs.tensors, *eager.values()))
+    elements = max(elements, study.most_elements)
     return int(elements * BYTES_PER_ELEMENT // max(free_bytes(study.device, memory_limit), 1)) + 1
