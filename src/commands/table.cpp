@@ -6,6 +6,7 @@
 #include "commands/generate.h"
 #include "commands/profile.h"
 #include "commands/roofline.h"
+#include "commands/evaluate.h"
 
 namespace fusewright {
 
@@ -20,6 +21,7 @@ std::vector<Command> command_table() {
   table.push_back(profile_run_command());
   table.push_back(profile_analyze_command());
   for (Command& command : corpus_commands()) table.push_back(std::move(command));
+  for (Command& command : judging_commands()) table.push_back(std::move(command));
   return table;
 }
 
