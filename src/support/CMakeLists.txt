@@ -1,1 +1,3 @@
-fusewright_layer(support USES base driver LIBRARIES deps::archive)
+fusewright_require_header(boost/beast/http/parser.hpp)
+fusewright_static_library(openssl ssl crypto)
+fusewright_layer(support USES base driver LIBRARIES deps::archive deps::openssl)
