@@ -6,6 +6,8 @@
 #include "cli/completions.h"
 #include "cli/terminal_progress.h"
 #include "commands/table.h"
+#include "jobs/job.h"
+#include "server/serve.h"
 #include "support/interrupt.h"
 
 namespace fusewright {
@@ -29,7 +31,7 @@ int report_failure(Fault fault, const std::string& message, bool as_json) {
 
 Report run_with_progress(const Invocation& invocation) {
   const Arguments arguments = resolve_arguments(*invocation.command, invocation.options);
-  TerminalProgress progress;
+  TerminalProgress progress(invocation.as_json);
   return invocation.command->run(arguments, progress);
 }
 
@@ -37,6 +39,7 @@ int run(int argc, char** argv) {
   Invocation invocation;
   try {
     std::vector<Command> commands = command_table();
+    commands.push_back(serve_command(commands));
     commands.push_back(completions_command(commands));
     invocation = parse_command_line(commands, argc, argv);
     if (invocation.command == nullptr) {
@@ -45,6 +48,7 @@ int run(int argc, char** argv) {
     }
     const Report report = run_with_progress(invocation);
     print(stdout, invocation.as_json ? dump_json(report.data, 2) + "\n" : report.text);
+    if (invocation.command->name == kWorkspaceExec) return report.data.at("exit_status");
     return report.passed ? kDone : kVerdictIsNo;
   } catch (const Error& error) {
     return report_failure(error.fault(), error.what(), invocation.as_json);

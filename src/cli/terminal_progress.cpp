@@ -15,8 +15,9 @@ void print_line(std::string_view line) { std::fputs(fmt::format("{}\n", line).c_
 
 }  // namespace
 
-TerminalProgress::TerminalProgress()
-    : on_terminal_(::isatty(STDERR_FILENO) != 0 && environment_variable("TERM") != "dumb") {}
+TerminalProgress::TerminalProgress(bool stdout_is_taken)
+    : on_terminal_(::isatty(STDERR_FILENO) != 0 && environment_variable("TERM") != "dumb"),
+      stdout_is_taken_(stdout_is_taken) {}
 
 TerminalProgress::~TerminalProgress() {
   if (line_shown_) redraw("");
@@ -49,6 +50,14 @@ void TerminalProgress::note(std::string_view message) {
   if (was_shown) redraw("");
   print_line(message);
   if (was_shown) redraw(title_);
+}
+
+void TerminalProgress::output(bool is_error, std::string_view text) {
+  const std::lock_guard lock(mutex_);
+  if (line_shown_) redraw("");
+  std::FILE* stream = is_error || stdout_is_taken_ ? stderr : stdout;
+  std::fwrite(text.data(), 1, text.size(), stream);
+  std::fflush(stream);
 }
 
 }  // namespace fusewright

@@ -1,0 +1,60 @@
+#include "server/guard.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "support/crypto.h"
+#include "support/url.h"
+
+namespace fusewright {
+
+Guard::Guard(TokenStore& tokens, const std::vector<std::string>& host_names)
+    : tokens_(tokens), host_names_{"localhost"}, own_worker_token_(random_hex(48)) {
+  for (const std::string& name : host_names)
+    host_names_.push_back(to_lower(parse_url("http://" + name).host));
+}
+
+void Guard::check_site(const HttpHead& head) const {
+  // A page can point a name of its own at this address, but cannot make a bare address its own.
+  const std::string authority = to_lower(head.header("host"));
+  const std::string host = parse_url("http://" + authority).host;
+  if (!is_ip_address(host) && std::ranges::count(host_names_, host) == 0) {
+    throw HttpError(
+        403, fmt::format("this router does not answer to the name '{}'; start it with --allow-host", host));
+  }
+  const std::string origin = to_lower(head.header("origin"));
+  if (head.headers.contains("origin") && origin != "http://" + authority &&
+      origin != "https://" + authority) {
+    throw HttpError(403, "requests from other sites' pages are refused");
+  }
+}
+
+Caller Guard::identify(const HttpHead& head) const {
+  const std::string credentials = head.header("authorization");
+  if (!to_lower(credentials).starts_with("bearer ")) {
+    throw HttpError(
+        401, "a token is needed: set FUSEWRIGHT_TOKEN, or send the header 'Authorization: Bearer TOKEN'");
+  }
+  const std::string token(trim(std::string_view(credentials).substr(7)));
+  // Comparing hashes tells a stopwatch nothing. No stored token's name can hold a bracket.
+  if (sha256(token) == sha256(own_worker_token_)) return {"(router)", Role::kWorker};
+  const std::optional<Caller> caller = tokens_.authenticate(token);
+  if (!caller) throw HttpError(401, "the token is unknown or has been revoked");
+  return *caller;
+}
+
+void Guard::check(Exchange& exchange, Access access) const {
+  check_site(exchange.head);
+  if (access == Access::kPublic) return;
+  exchange.caller = identify(exchange.head);
+  const Role role = exchange.caller.role;
+  const Role needed = access == Access::kAdmin    ? Role::kAdmin
+                      : access == Access::kWorker ? Role::kWorker
+                                                  : Role::kUser;
+  if (access == Access::kAnyToken || role == needed || (role == Role::kAdmin && needed == Role::kUser))
+    return;
+  throw HttpError(403, fmt::format("this needs a token of the role {}, and this one's is {}",
+                                   role_name(needed), role_name(role)));
+}
+
+}  // namespace fusewright
