@@ -38,6 +38,23 @@ bool fits_placeholders(std::string_view name, std::string_view pattern) {
   }
 }
 
+// A profiler's report gets that profiler's suffix: after the name that was given, or in place of another's.
+bool differs_by_suffix(const Path& path, const Path& output) {
+  static const std::set<std::string> suffixes = {".ncu-rep", ".ncu-repz", ".nsys-rep",
+                                                 ".sqlite",  ".json",     ".csv"};
+  const auto stem = [](Path file) {
+    return suffixes.contains(file.extension()) ? file.replace_extension() : file;
+  };
+  return suffixes.contains(path.extension()) && stem(path) == stem(output);
+}
+
+// It may quote whatever a user's program printed, so a NUL is no reason to lose the result.
+std::string printed_field(const Json& object, const std::string& key) {
+  const bool is_text = object.contains(key) && object[key].is_string();
+  return is_text ? replace_all(object[key].get<std::string>(), std::string(1, '\0'), "?")
+                 : field<std::string>(object, key, "");
+}
+
 void admit_workspace_job(const JobSpec& job) {
   if (job.command == kWorkspaceExec) {
     field<std::string>(job.options, "command");
@@ -145,8 +162,7 @@ std::vector<std::string> declared_outputs(const Command& command, const Json& op
 bool is_declared_output(const std::string& path, const std::vector<std::string>& outputs) {
   const std::vector<std::string> parts = split(path, '/');
   return std::ranges::any_of(outputs, [&](const std::string& output) {
-    // A tool may add its own suffix, as ncu does.
-    if (output.empty() || path.starts_with(output + ".")) return true;
+    if (output.empty() || differs_by_suffix(path, output)) return true;
     const std::vector<std::string> patterns = split(output, '/');
     return parts.size() >= patterns.size() &&
            std::equal(patterns.begin(), patterns.end(), parts.begin(),
@@ -191,14 +207,13 @@ Json error_result(const std::exception& error) {
 Json checked_result(const Json& result) {
   const Json& error = object_field(result, "error");
   if (!error.empty()) {
-    return {
-        {"passed", false},
-        {"error",
-         {{"kind", field<std::string>(error, "kind")}, {"message", field<std::string>(error, "message")}}}};
+    return {{"passed", false},
+            {"error",
+             {{"kind", field<std::string>(error, "kind")}, {"message", printed_field(error, "message")}}}};
   }
   return {{"passed", field<bool>(result, "passed")},
           {"report", object_field(result, "report")},
-          {"text", field<std::string>(result, "text", "")},
+          {"text", printed_field(result, "text")},
           {"outputs", files_to_json(files_from_json(array_field(result, "outputs")))}};
 }
 

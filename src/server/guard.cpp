@@ -38,7 +38,12 @@ Caller Guard::identify(const HttpHead& head) const {
   const std::string token(trim(std::string_view(credentials).substr(7)));
   // Comparing hashes tells a stopwatch nothing. No stored token's name can hold a bracket.
   if (sha256(token) == sha256(own_worker_token_)) return {"(router)", Role::kWorker};
-  const std::optional<Caller> caller = tokens_.authenticate(token);
+  std::optional<Caller> caller;
+  try {
+    caller = tokens_.authenticate(token);
+  } catch (const Error&) {
+    throw HttpError(503, "the job store is out of reach");  // Its address is not for strangers.
+  }
   if (!caller) throw HttpError(401, "the token is unknown or has been revoked");
   return *caller;
 }

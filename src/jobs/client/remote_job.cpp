@@ -108,9 +108,10 @@ std::optional<Target> choose_target(const std::optional<std::string>& name, cons
   return std::nullopt;
 }
 
-std::string submit_job(ApiClient& client, const PackedJob& job, Progress& progress) {
+std::string submit_job(ApiClient& client, const PackedJob& job, Progress& progress,
+                       CancelOnInterrupt* cancel) {
   const std::string id = random_hex(kJobIdDigits);
-  if (!job.spec.in_workspace()) progress.note(fmt::format("Job {} on {}", id, client.target().name));
+
   // Asking first spares an upload that no worker could use. It also makes contact, after which calls are
   // retried.
   const Json answer = client.call("GET", client.target().is_router() ? "/workers" : "/commands");
@@ -118,10 +119,12 @@ std::string submit_job(ApiClient& client, const PackedJob& job, Progress& progre
   if (client.target().is_router() && !job.spec.needs.met_by_any(workers)) {
     throw input_error("{}: {}", client.target().name, explain_no_match(job.spec.needs, workers));
   }
+  if (!job.spec.in_workspace()) progress.note(fmt::format("Job {} on {}", id, client.target().name));
   client.upload(job.files);
   save_receipt(id, {client.target().name, job.spec.outputs});
   Json request = job.spec.to_json();
   request["id"] = id;
+  if (cancel != nullptr) cancel->add(id);
   client.call("POST", "/jobs", request);
   return id;
 }
@@ -160,8 +163,7 @@ CancelOnInterrupt::~CancelOnInterrupt() { const std::lock_guard wait_for_handler
 
 Json run_job(ApiClient& client, const PackedJob& job, Progress& progress) {
   CancelOnInterrupt cancel(client.target());
-  const std::string id = submit_job(client, job, progress);
-  cancel.add(id);
+  const std::string id = submit_job(client, job, progress, &cancel);
   if (!job.spec.in_workspace()) progress.stage("Waiting for a worker");
   return follow_job(client, id, progress);
 }

@@ -15,9 +15,6 @@ namespace fusewright {
 std::optional<Target> choose_target(const std::optional<std::string>& name, const Needs& needs,
                                     std::string& why_none);
 
-// Uploads the job's files, submits it, and returns its id.
-std::string submit_job(ApiClient& client, const PackedJob& job, Progress& progress);
-
 // Passes a job's progress on until it ends, and returns its record.
 Json follow_job(ApiClient& client, const std::string& id, Progress& progress);
 
@@ -34,6 +31,10 @@ class CancelOnInterrupt {
   std::vector<std::string> ids_;
   InterruptOverride override_;
 };
+
+// Uploads the job's files, submits it, and returns its id.
+std::string submit_job(ApiClient& client, const PackedJob& job, Progress& progress,
+                       CancelOnInterrupt* cancel = nullptr);
 
 // Submits a job and follows it to its end.
 Json run_job(ApiClient& client, const PackedJob& job, Progress& progress);

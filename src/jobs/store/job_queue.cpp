@@ -193,7 +193,7 @@ void JobQueue::wake_idle_workers() {
        database_->run("SELECT needs, COUNT(*) FROM jobs WHERE state = 'queued' GROUP BY needs")) {
     const int64_t count = std::stoll(row[1]);
     total += count;
-    for (int64_t i = 0; i < std::min<int64_t>(count, 256); ++i) idle_workers_.wake_one(row[0]);
+    for (int64_t left = std::min<int64_t>(count, 256); left > 0 && idle_workers_.wake_one(row[0]);) --left;
     // It also mends a queue's row that expired just as a job joined it.
     database_->run(
         "INSERT INTO queues VALUES ($1, now_ms()) ON CONFLICT (needs) DO UPDATE SET used_at = now_ms()"

@@ -33,15 +33,16 @@ void Wakeups::Waiter::settle(const std::string& topic) {
   if (const auto found = std::find(owed_.begin(), looked_for, topic); found != looked_for) owed_.erase(found);
 }
 
-void Wakeups::wake_one(const std::string& topic) {
+bool Wakeups::wake_one(const std::string& topic) {
   const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find_if(
       waiters_, [&](Waiter* waiter) { return !waiter->woken_ && waiter->wants_(topic); });
-  if (found == waiters_.end()) return;
+  if (found == waiters_.end()) return false;
   (*found)->woken_ = true;
   (*found)->owed_.push_back(topic);
   (*found)->changed_.notify_one();
   waiters_.splice(waiters_.end(), waiters_, found);
+  return true;
 }
 
 void Wakeups::wake_all(const std::string& topic) {

@@ -36,7 +36,7 @@ class Wakeups {
   };
 
   // One job needs one worker, and waking hundreds would send them all to the database.
-  void wake_one(const std::string& topic);
+  bool wake_one(const std::string& topic);  // False if nobody wants it.
   void wake_all(const std::string& topic);  // An empty topic is for everyone.
 
  private:

@@ -34,8 +34,8 @@ TEST(JobPaths, OnlyDeclaredOutputsComeBack) {
   for (const char* path : {"a/out", "a/out/deep/x", "a/out.ncu-rep", "b/engine-sm_90-fp16.tgz"}) {
     EXPECT_TRUE(is_declared_output(path, outputs)) << path;
   }
-  for (const char* path :
-       {"a", "a/outer", "a/.bashrc", "b/engine-x/y-z.tgz", "b/my-engine-a-b.tgz", "b/engine-a.tgz"}) {
+  for (const char* path : {"a", "a/outer", "a/out.py", "a/.bashrc", "b/engine-x/y-z.tgz",
+                           "b/my-engine-a-b.tgz", "b/engine-a.tgz"}) {
     EXPECT_FALSE(is_declared_output(path, outputs)) << path;
   }
 }
