@@ -5,7 +5,9 @@
 namespace fusewright {
 namespace {
 
-const Json& structured_field(const Json& object, const std::string& key, const Json& empty) {
+template <Json::value_t kType>
+const Json& structured_field(const Json& object, const std::string& key) {
+  static const Json empty(kType);
   if (!object.is_object()) throw input_error("expected an object with '{}', not {}", key, object.type_name());
   const auto found = object.find(key);
   if (found == object.end() || found->is_null()) return empty;
@@ -16,13 +18,11 @@ const Json& structured_field(const Json& object, const std::string& key, const J
 }  // namespace
 
 const Json& array_field(const Json& object, const std::string& key) {
-  static const Json empty = Json::array();
-  return structured_field(object, key, empty);
+  return structured_field<Json::value_t::array>(object, key);
 }
 
 const Json& object_field(const Json& object, const std::string& key) {
-  static const Json empty = Json::object();
-  return structured_field(object, key, empty);
+  return structured_field<Json::value_t::object>(object, key);
 }
 
 Json parse_message(std::string_view text, std::string_view origin) {

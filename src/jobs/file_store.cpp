@@ -36,7 +36,8 @@ std::string FileStore::add(const ByteSource& source, const std::string& expected
   int64_t checked_for = 0;
   const auto guarded = [&](const ByteSink& sink) {
     source([&](std::string_view block) {
-      if ((checked_for -= block.size()) < 0) {
+      checked_for -= block.size();
+      if (checked_for < 0) {
         check_room(block.size());
         checked_for = kCheckEvery;
       }

@@ -106,10 +106,11 @@ void Exchange::end_stream() { stream_.write("0\r\n\r\n", kStallLimit); }
 
 int compare_releases(std::string_view a, std::string_view b) {
   const auto release = [](std::string_view text) {
-    std::pair<int, int> numbers{0, 0};
-    const char* end = text.data() + text.size();
-    const char* dot = std::from_chars(text.data(), end, numbers.first).ptr;
-    if (dot != end) std::from_chars(dot + 1, end, numbers.second);
+    std::vector<int> numbers;
+    for (const std::string& part : split(text, '.')) {
+      std::from_chars(part.data(), part.data() + part.size(), numbers.emplace_back());
+    }
+    numbers.resize(2);
     return numbers;
   };
   return release(a) < release(b) ? -1 : release(a) == release(b) ? 0 : 1;

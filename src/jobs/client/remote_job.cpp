@@ -83,7 +83,7 @@ std::vector<WorkerInfo> hardware_of(const Target& target) {
 
 std::optional<Target> choose_target(const std::optional<std::string>& name, const Needs& needs,
                                     std::string& why_none) {
-  const Target first = find_target(name);
+  Target first = find_target(name);
   // A router or a host checks for itself. Only Slurm cannot, since no node is at hand until the job runs.
   const bool checks_itself = !first.is_local() && (!first.url.starts_with("slurm") || first.hardware.empty());
   if (needs.empty() || (name && checks_itself)) return first;

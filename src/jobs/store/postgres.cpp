@@ -18,6 +18,7 @@ namespace {
 struct Libpq {
   SharedLibrary library = open_library();
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name to declare.
 #define FUSEWRIGHT_LIBPQ_FUNCTION(name) decltype(&::name) name = bound<decltype(::name)>(#name)
   FUSEWRIGHT_LIBPQ_FUNCTION(PQconnectdbParams);
   FUSEWRIGHT_LIBPQ_FUNCTION(PQstatus);

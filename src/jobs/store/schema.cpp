@@ -8,27 +8,28 @@ namespace {
 // A released step is never edited: a change to the schema is a new step at the end.
 std::vector<Migration> schema_steps(bool postgres) {
   Migration first = {
-      "CREATE TABLE tokens (id TEXT PRIMARY KEY, name TEXT NOT NULL, role TEXT NOT NULL, hash TEXT NOT NULL "
-      "UNIQUE,"
-      " created_at BIGINT NOT NULL, revoked_at BIGINT NOT NULL DEFAULT 0)",
+      R"(CREATE TABLE tokens (
+           id TEXT PRIMARY KEY, name TEXT NOT NULL, role TEXT NOT NULL, hash TEXT NOT NULL UNIQUE,
+           created_at BIGINT NOT NULL, revoked_at BIGINT NOT NULL DEFAULT 0))",
       "CREATE TABLE workers (id TEXT PRIMARY KEY, info TEXT NOT NULL, seen_at BIGINT NOT NULL)",
       // Each distinct set of needs, so that a claim reads these few rows and not every waiting job.
       "CREATE TABLE queues (needs TEXT PRIMARY KEY, used_at BIGINT NOT NULL)",
-      fmt::format("CREATE TABLE jobs (number {} PRIMARY KEY, id TEXT NOT NULL UNIQUE, owner TEXT NOT NULL,"
-                  " command TEXT NOT NULL, needs TEXT NOT NULL, state TEXT NOT NULL, attempt BIGINT NOT NULL "
-                  "DEFAULT 0,"
-                  " worker_id TEXT NOT NULL DEFAULT '', worker TEXT NOT NULL DEFAULT 'null',"
-                  " lease_until BIGINT NOT NULL DEFAULT 0, submitted_at BIGINT NOT NULL,"
-                  " started_at BIGINT NOT NULL DEFAULT 0, finished_at BIGINT NOT NULL DEFAULT 0,"
-                  " event_count BIGINT NOT NULL DEFAULT 0, event_bytes BIGINT NOT NULL DEFAULT 0,"
-                  " attempt_events BIGINT NOT NULL DEFAULT 0, spec TEXT NOT NULL, result TEXT NOT NULL "
-                  "DEFAULT 'null')",
+      fmt::format(R"(CREATE TABLE jobs (
+           number {} PRIMARY KEY, id TEXT NOT NULL UNIQUE, owner TEXT NOT NULL, command TEXT NOT NULL,
+           needs TEXT NOT NULL, state TEXT NOT NULL, attempt BIGINT NOT NULL DEFAULT 0,
+           worker_id TEXT NOT NULL DEFAULT '', worker TEXT NOT NULL DEFAULT 'null',
+           lease_until BIGINT NOT NULL DEFAULT 0, submitted_at BIGINT NOT NULL,
+           started_at BIGINT NOT NULL DEFAULT 0, finished_at BIGINT NOT NULL DEFAULT 0,
+           event_count BIGINT NOT NULL DEFAULT 0, event_bytes BIGINT NOT NULL DEFAULT 0,
+           attempt_events BIGINT NOT NULL DEFAULT 0,
+           spec TEXT NOT NULL, result TEXT NOT NULL DEFAULT 'null'))",
                   postgres ? "BIGSERIAL" : "INTEGER"),
       "CREATE INDEX queued_jobs ON jobs (needs, number) WHERE state = 'queued'",
       "CREATE INDEX running_jobs ON jobs (worker_id) WHERE state = 'running'",
       "CREATE INDEX jobs_by_owner ON jobs (owner, number)",
-      "CREATE TABLE events (job TEXT NOT NULL REFERENCES jobs (id) ON DELETE CASCADE, number BIGINT NOT NULL,"
-      " event TEXT NOT NULL, PRIMARY KEY (job, number))",
+      R"(CREATE TABLE events (
+           job TEXT NOT NULL REFERENCES jobs (id) ON DELETE CASCADE, number BIGINT NOT NULL,
+           event TEXT NOT NULL, PRIMARY KEY (job, number)))",
   };
   if (postgres) {
     first.emplace_back(
