@@ -65,8 +65,7 @@ Json WorkerInfo::to_json() const {
 std::string WorkerInfo::describe() const {
   std::string text = fmt::format("{} ({}, {}", name, gpu_name, arch_spec);
   for (const auto& [key, value] : tags) {
-    if (key != kDeviceTag && key != kGpuIdTag && key != kMachineTag)
-      text += fmt::format(", {}={}", key, value);
+    if (!is_own_tag(key)) text += fmt::format(", {}={}", key, value);
   }
   return text + ")";
 }
@@ -131,17 +130,18 @@ std::string host_name() {
 std::vector<WorkerInfo> detect_workers() {
   std::vector<WorkerInfo> workers;
   for (const GpuFacts& gpu : gpu_facts()) {
-    workers.push_back({.name = fmt::format("{}:{}", host_name(), gpu.ordinal),
-                       .gpu_name = gpu.name,
-                       .arch_spec = fmt::format("sm_{}", gpu.capability),
-                       .tags = {{kDeviceTag, "gpu"}, {kGpuIdTag, std::to_string(gpu.ordinal)}}});
+    workers.push_back(
+        {.name = fmt::format("{}:{}", host_name(), gpu.ordinal),
+         .gpu_name = gpu.name,
+         .arch_spec = fmt::format("sm_{}", gpu.capability),
+         .tags = {{kDeviceTag, "gpu"}, {kModelTag, gpu.name}, {kGpuIdTag, std::to_string(gpu.ordinal)}}});
   }
   if (!workers.empty()) return workers;
   const CpuFacts cpu = cpu_facts();
   return {{.name = host_name(),
            .gpu_name = "CPU",
            .arch_spec = cpu.architecture + "-" + cpu.vector_set,
-           .tags = {{kDeviceTag, "cpu"}}}};
+           .tags = {{kDeviceTag, "cpu"}, {kModelTag, cpu.name}}}};
 }
 
 std::map<std::string, std::string> device_environment(const WorkerInfo& worker) {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/json_fwd.h"
@@ -14,6 +15,11 @@ using Tags = std::map<std::string, std::string>;
 inline constexpr const char* kDeviceTag = "device";    // "gpu" or "cpu".
 inline constexpr const char* kGpuIdTag = "gpu-id";     // Which of its machine's GPUs.
 inline constexpr const char* kMachineTag = "machine";  // Lasts across restarts, so it finds a workspace.
+inline constexpr const char* kModelTag = "model";      // The exact name of its GPU, or of its CPU.
+
+inline bool is_own_tag(std::string_view key) {
+  return key == kDeviceTag || key == kGpuIdTag || key == kMachineTag || key == kModelTag;
+}
 
 // One GPU, or the CPU of a machine that has none. It runs one job at a time.
 struct WorkerInfo {

@@ -22,22 +22,26 @@ std::vector<Option> routing_options() {
           {.name = "arch-spec", .help = "Run on this architecture, as in sm_90", .value_name = "ARCH"},
           gpu_id,
           tag_option("Run on a worker with this tag"),
-          {.name = "include",
-           .kind = OptionKind::kInputPath,
-           .help = "Send this file or folder too, such as a checkpoint",
-           .repeated = true},
           {.name = "detach",
            .kind = OptionKind::kFlag,
            .help = "Print the job's id and leave; `jobs get` fetches its result"}};
+}
+
+// It stays among a job's options, since the judge's sandbox must let a kernel read these files.
+Option include_option() {
+  return {.name = "include",
+          .kind = OptionKind::kInputPath,
+          .help = "Send this file or folder too, such as a checkpoint",
+          .repeated = true};
 }
 
 bool has_option(const Command& command, const std::string& name) {
   return std::ranges::count(command.options, name, &Option::name) > 0;
 }
 
-// With those that a kernel's format implies: the reference beside a kernel, and a competition's task file.
-std::vector<std::string> files_to_include(const Arguments& arguments) {
-  std::vector<std::string> files = arguments.texts("include");
+// The files that a kernel's format implies: the reference beside a kernel, and a competition's task file.
+std::vector<std::string> implied_files(const Arguments& arguments) {
+  std::vector<std::string> files;
   if (!arguments.has("impl")) return files;
   const Path reference =
       arguments.optional_path("reference").value_or(arguments.path("impl").parent_path() / "reference.py");
@@ -51,8 +55,7 @@ std::vector<std::string> files_to_include(const Arguments& arguments) {
 
 // Where a job runs, it is left one GPU and given that machine's Python.
 Json options_to_send(const Command& command, Json options) {
-  for (const char* ours : {"target", "gpu-name", "gpu-id", "tag", "include", "detach", "python"})
-    options.erase(ours);
+  for (const char* ours : {"target", "gpu-name", "gpu-id", "tag", "detach", "python"}) options.erase(ours);
   if (!has_option(command, "arch-spec")) options.erase("arch-spec");
   return options;
 }
@@ -94,7 +97,7 @@ Report run_anywhere(const Command& command, const Arguments& arguments, Progress
     if (auto report = run_in_process(command, arguments.json(), needs, progress)) return *report;
   }
   ApiClient client(target, progress);
-  PackedJob job = pack_job(command, options_to_send(command, arguments.json()), files_to_include(arguments));
+  PackedJob job = pack_job(command, options_to_send(command, arguments.json()), implied_files(arguments));
   if (!target.url.starts_with("slurm")) job.spec.needs = needs;  // There the URL says what to ask srun for.
   if (arguments.flag("detach")) {
     const std::string id = submit_job(client, job, progress);
@@ -153,6 +156,7 @@ std::vector<Command> with_fleet(std::vector<Command> table) {
   std::vector<Command> runnable;
   for (Command& command : table) {
     if (!command.needs_hardware || command.hidden) continue;
+    if (!has_option(command, "include")) command.options.push_back(include_option());
     runnable.push_back(command);
     command = runnable_anywhere(command);
   }

@@ -58,10 +58,12 @@ Report add_target(const Arguments& arguments, Progress& progress) {
   return report;
 }
 
-Report list_targets(const Arguments& /*arguments*/, Progress& /*progress*/) {
+Report list_targets(const Arguments& /*arguments*/, Progress& progress) {
   TargetBook book = TargetBook::load();
   book.targets[kLocalTarget] = {.hardware = detect_workers()};
   const std::string chosen = setting("target").value_or(book.default_target);
+  if (!book.targets.contains(chosen))
+    progress.note(fmt::format("The default, '{}', is none of these.", chosen));
   Json targets = Json::array();
   Table table;
   table.add({"", "NAME", "URL", "HARDWARE"});

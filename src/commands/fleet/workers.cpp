@@ -92,7 +92,7 @@ Report worker_table(const Json& workers) {
   table.add({"NAME", "GPU NAME", "ARCH SPEC", "JOB", "TAGS"});
   for (const Json& record : workers) {
     WorkerInfo worker = WorkerInfo::from_json(record);
-    for (const char* own : {kDeviceTag, kGpuIdTag, kMachineTag}) worker.tags.erase(own);
+    std::erase_if(worker.tags, [](const auto& tag) { return is_own_tag(tag.first); });
     table.add({worker.name, worker.gpu_name, worker.arch_spec, field<std::string>(record, "job", "-"),
                join(worker.tags, " ", [](const auto& tag) { return tag.first + "=" + tag.second; })});
   }

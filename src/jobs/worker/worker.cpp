@@ -27,9 +27,8 @@ std::vector<WorkerInfo> slots_for(const WorkerSettings& settings) {
     if (!chosen.met_by_any(slots)) throw input_error("this machine has no GPU {}", *settings.gpu_id);
     std::erase_if(slots, [&](const WorkerInfo& slot) { return !chosen.met_by(slot); });
   }
-  for (const char* own : {kDeviceTag, kGpuIdTag, kMachineTag}) {
-    if (settings.tags.contains(own))
-      throw input_error("a worker sets the tag '{}' itself; choose another key", own);
+  for (const auto& [key, value] : settings.tags) {
+    if (is_own_tag(key)) throw input_error("a worker sets the tag '{}' itself; choose another key", key);
   }
   for (WorkerInfo& slot : slots) {
     if (!settings.name.empty()) slot.name.replace(0, host_name().size(), settings.name);
