@@ -55,6 +55,15 @@ std::string printed_field(const Json& object, const std::string& key) {
                  : field<std::string>(object, key, "");
 }
 
+std::vector<std::string> texts_field(const Json& object, const std::string& key) {
+  const Json& array = array_field(object, key);
+  if (array.size() > kMaxJobFiles ||
+      !std::all_of(array.begin(), array.end(), std::mem_fn(&Json::is_string))) {
+    throw input_error("'{}' must hold strings, at most {}", key, kMaxJobFiles);
+  }
+  return array;
+}
+
 void admit_workspace_job(const JobSpec& job) {
   if (job.command == kWorkspaceExec) {
     field<std::string>(job.options, "command");
@@ -100,17 +109,20 @@ JobSpec JobSpec::from_json(const Json& json) {
               .files = files_from_json(array_field(json, "files")),
               .needs = Needs::from_json(object_field(json, "needs"))};
   if (!job.folder.empty()) check_tree_path(job.folder);
-  for (const Json& output : array_field(json, "outputs")) {
-    if (!output.is_string()) throw input_error("'outputs' must hold strings");
-    job.outputs.push_back(output);
-  }
+  job.outputs = texts_field(json, "outputs");
+  job.empty_folders = texts_field(json, "empty_folders");
+  std::ranges::for_each(job.empty_folders, check_tree_path);
   return job;
 }
 
 Json JobSpec::to_json() const {
-  return {{"command", command}, {"options", options},
-          {"folder", folder},   {"files", files_to_json(files)},
-          {"outputs", outputs}, {"needs", needs.to_json()}};
+  return {{"command", command},
+          {"options", options},
+          {"folder", folder},
+          {"files", files_to_json(files)},
+          {"empty_folders", empty_folders},
+          {"outputs", outputs},
+          {"needs", needs.to_json()}};
 }
 
 JobSpec admit_job(const Json& submitted, const std::vector<Command>& commands) {

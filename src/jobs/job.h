@@ -39,6 +39,7 @@ struct JobSpec {
   Json options = Json::object();
   std::string folder;  // The working folder.
   std::vector<JobFile> files;
+  std::vector<std::string> empty_folders;
   // The files and folders to bring back. A part in braces, as in "engine-{arch}.tgz", stands for any text.
   std::vector<std::string> outputs;
   Needs needs;

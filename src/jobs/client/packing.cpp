@@ -65,6 +65,8 @@ class Gatherer {
     return files;
   }
 
+  const std::vector<std::string>& empty_folders() const { return empty_folders_; }
+
  private:
   void add_file(const Path& first, const Path& root) {
     for (std::vector<Path> pending = {first}; !pending.empty();) {
@@ -88,10 +90,12 @@ class Gatherer {
           name == ".git" || name == "__pycache__" || fs::exists(entry.path() / "pyvenv.cfg", broken);
       if (entry.is_directory(broken) && !is_clutter) add_folder(entry.path());
     }
+    if (fs::is_empty(folder)) empty_folders_.push_back(path_in_tree("", folder));
     open_folders_.erase(real);
   }
 
   std::set<Path> paths_, open_folders_;
+  std::vector<std::string> empty_folders_;
 };
 
 // An absolute path to anything but a script is taken to mean the other machine's own file.
@@ -182,6 +186,7 @@ PackedJob pack_job(const Command& command, Json options, const std::vector<std::
                          .folder = fs::current_path().relative_path()},
                 .files = gatherer.files()};
   for (const LocalFile& local : job.files) job.spec.files.push_back(local.file);
+  job.spec.empty_folders = gatherer.empty_folders();
   job.spec.outputs = declared_outputs(command, job.spec.options, job.spec.folder);
   return job;
 }

@@ -104,6 +104,7 @@ Json run_at_site(const JobSpec& job, const FileStore& store, const JobSite& site
   }
   const Path tree = site.folder / "tree";
   std::filesystem::create_directories(tree / job.folder);
+  for (const std::string& folder : job.empty_folders) std::filesystem::create_directories(tree / folder);
   place_files(store, job.files, tree);
   Json result = run_child(job, tree, site);
   if (!result.contains("error")) result["outputs"] = files_to_json(collect_outputs(job, tree, store));

@@ -90,6 +90,10 @@ TEST_F(Packing, PathsTravelByTheirKind) {
   EXPECT_EQ(job.spec.outputs, (Names{job.spec.folder + "/new.json", job.spec.folder + "/out/module.py"}));
   EXPECT_EQ(sent({{"tuning", "old.json"}}, {"data/"}), (std::set<std::string>{"old.json", "data/a.npz"}));
 
+  std::filesystem::create_directory("none");
+  sent({{"model", "none/"}});
+  EXPECT_EQ(job.spec.empty_folders, Names{job.spec.folder + "/none"});
+
   const std::string script = std::filesystem::absolute("bench.py");
   EXPECT_EQ(sent({{"words", {"/bin/sh", script, "-v"}}}), std::set<std::string>{"bench.py"});
   EXPECT_EQ(job.spec.options["words"], Json({"/bin/sh", "bench.py", "-v"}));
