@@ -3,10 +3,11 @@
 #include "commands/baseline.h"
 #include "commands/corpus.h"
 #include "commands/doctor.h"
+#include "commands/evaluate.h"
+#include "commands/fleet/fleet.h"
 #include "commands/generate.h"
 #include "commands/profile.h"
 #include "commands/roofline.h"
-#include "commands/evaluate.h"
 
 namespace fusewright {
 
@@ -22,7 +23,7 @@ std::vector<Command> command_table() {
   table.push_back(profile_analyze_command());
   for (Command& command : corpus_commands()) table.push_back(std::move(command));
   for (Command& command : judging_commands()) table.push_back(std::move(command));
-  return table;
+  return with_fleet(std::move(table));
 }
 
 }  // namespace fusewright
