@@ -41,6 +41,9 @@ std::vector<Stretch> stretches_of(Expr extent, int lanes) {
   return stretches;
 }
 
+// Whole words vectorise, and cross between threads, best.
+std::string_view accumulator_type(Expr value) { return size_of(value->dtype) < 4 ? "int" : c_type(value); }
+
 // One pass over the columns.
 struct Sweep {
   std::vector<Reduction> reductions;
@@ -238,7 +241,7 @@ class SweepKernelWriter {
     for (const Reduction& reduction : sweep.reductions) {
       for (const Expr identity : reduction.monoid.identity) {
         names.push_back(code_.fresh(reduction.monoid.name + "_so_far" + suffix));
-        code_.line("{} {}[{}];", identity->dtype == DType::kBool ? "int" : c_type(identity), names.back(),
+        code_.line("{} {}[{}];", accumulator_type(identity), names.back(),
                    lanes_);
         code_.line("for (auto& each : {}) each = {};", names.back(), code_.value(identity));
       }
@@ -346,11 +349,11 @@ class SweepKernelWriter {
       return names;
     };
     for_each_lane(schedule_.along_columns ? 1 : lanes_, [&] {
-      code_.open("struct alignas(4) State");
+      code_.open("struct State");
       auto total = totals.begin();
       for (const Reduction& reduction : sweep.reductions) {
         for (const Expr result : reduction.results)
-          code_.line("{} {};", result->dtype == DType::kBool ? "int" : c_type(result), *total++);
+          code_.line("{} {};", accumulator_type(result), *total++);
       }
       code_.close(";");
       code_.open(fmt::format(

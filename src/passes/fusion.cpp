@@ -150,6 +150,17 @@ class Fuser {
                         unflatten(sweeps.column(), node.reduced));
   }
 
+  // Visits a Map's elements in the order of a per-row value that it reads with its dimensions permuted.
+  std::optional<Index> by_transposed_read(const Sweeps& sweeps, const Node& node) const {
+    const Index axes = axes_over(graph_.shape_of(node));
+    for (const Expr loaded : find_all(Op::kLoad, node.body)) {
+      const auto made = std::ranges::find(sweeps.stores, loaded->payload, &Store::slot);
+      if (made == sweeps.stores.end() || !std::ranges::is_permutation(loaded->operands, axes)) continue;
+      return Rewriter().replace(loaded->operands, unflatten(made->offset, graph_.values[made->slot].shape))(axes);
+    }
+    return std::nullopt;
+  }
+
   // Takes for rows the dimensions that the group's per-row values vary with, and the others for columns.
   std::optional<Index> by_use_of_row_values(const Sweeps& sweeps, const Node& node) const {
     uint64_t row_axes = 0;
@@ -182,8 +193,11 @@ class Fuser {
       return "only elementwise work can follow a matmul in its kernel";
     const char* misplaced = "it reads elements that other rows of that kernel make";
 
-    if (results == sweeps.rows && (is_map || steps == sweeps.columns))
-      return add(group, node, by_rows(sweeps, node)) ? "" : misplaced;
+    if (results == sweeps.rows && (is_map || steps == sweeps.columns)) {
+      if (add(group, node, by_rows(sweeps, node))) return "";
+      const std::optional<Index> transposed = is_map && sweeps.columns != 1 ? by_transposed_read(sweeps, node) : std::nullopt;
+      return transposed && add(group, node, *transposed) ? "" : misplaced;
+    }
     if (!is_map && sweeps.columns == 1 && results * steps == sweeps.rows) {
       OpenGroup folded = group;
       folded.sweeps = sweeps.folded_into_columns(steps);

@@ -72,7 +72,7 @@ std::string Nvrtc::run_compiler(const std::string& source, const std::string& ar
                    "NVRTC did not start");
   const std::unique_ptr<Program, int (*)(Program*)> owner(&program, destroy);
   const std::string target = "--gpu-architecture=" + architecture;
-  const char* options[] = {target.c_str(), "--std=c++17"};
+  const char* options[] = {target.c_str(), "--std=c++17", "-default-device"};
   if (compile_program(program, std::size(options), options) != 0) {
     const std::string log = read_result(library_, program, "nvrtcGetProgramLog");
     throw internal_error("NVRTC refused a kernel for {}:\n{}", architecture, log.substr(0, 4000).c_str());

@@ -16,7 +16,9 @@ using i64 = long long;
 using KernelFunction = void (*)(void* const*, i64, i64);
 extern "C" void run_on_threads(KernelFunction kernel, void* const* arguments, i64 blocks, int threads) {
 #pragma omp parallel for num_threads(threads) schedule(static, 1) if (threads > 1)
-  for (int share = 0; share < threads; ++share) kernel(arguments, blocks * share / threads, blocks * (share + 1) / threads);
+  for (int share = 0; share < threads; ++share) {
+    kernel(arguments, blocks * share / threads, blocks * (share + 1) / threads);
+  }
 }
 """
 

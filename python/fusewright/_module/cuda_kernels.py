@@ -25,7 +25,7 @@ def open_nvrtc() -> ctypes.CDLL:
 def compile_cuda(source: str, architecture: str, cubin: Path) -> None:
     nvrtc, program, size = open_nvrtc(), ctypes.c_void_p(), ctypes.c_size_t()
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernels.cu", 0, None, None)
-    options = (ctypes.c_char_p * 2)(f"--gpu-architecture={architecture}".encode(), b"--std=c++17")
+    options = (ctypes.c_char_p * 3)(f"-arch={architecture}".encode(), b"--std=c++17", b"-default-device")
     failed = nvrtc.nvrtcCompileProgram(program, len(options), options)
     getter = "nvrtcGetProgramLog" if failed else "nvrtcGetCUBIN"
     nvrtc[getter + "Size"](program, ctypes.byref(size))

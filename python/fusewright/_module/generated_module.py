@@ -100,7 +100,7 @@ class GeneratedModule(torch.nn.Module):
         self._start()
 
     def refresh(self) -> None:
-        """Prepares the weights again. Needed only after writes that PyTorch does not count, as through `.data`."""
+        """Prepares the weights again, after a write that PyTorch does not count, as through `.data`."""
         if self._runner.device is not None:
             self._runner.prepare(self._runner.device)
 

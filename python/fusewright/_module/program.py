@@ -3,7 +3,7 @@ import itertools
 import weakref
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 
@@ -96,7 +96,7 @@ class Runner:
     """Runs a program on one module's weights, preparing them again whenever they change."""
 
     handles = itertools.count()
-    by_handle: "weakref.WeakValueDictionary[int, Runner]" = weakref.WeakValueDictionary()
+    by_handle: ClassVar["weakref.WeakValueDictionary[int, Runner]"] = weakref.WeakValueDictionary()
 
     def __init__(self, program: Program, module: torch.nn.Module) -> None:
         self.program, self.module = program, weakref.ref(module)

@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import json
+import operator
 import sys
 import warnings
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch._decomp import get_decompositions
 from torch.utils._pytree import SUPPORTED_SERIALIZED_TYPES, _register_namedtuple, tree_map_only
 
 from ..._module.model_source import constructor_text
@@ -33,18 +35,29 @@ KEPT_WHOLE = (
     "scaled_dot_product_attention.default",
 )
 # These have better definitions in the compiler than their decompositions.
-LOWERED_DIRECTLY = ("_native_batch_norm_legit_functional.default", "_native_batch_norm_legit_no_training.default",
-                    "unfold.default", "all.default", "all.dim", "all.dims", "var_mean.correction", "floor_divide.default",
-                    "reflection_pad1d.default", "reflection_pad2d.default", "reflection_pad3d.default",
-                    "replication_pad1d.default", "replication_pad2d.default", "replication_pad3d.default")  # fmt: skip
+LOWERED_DIRECTLY = (
+    *(f"_native_batch_norm_legit_{kind}.default" for kind in ("functional", "no_training")),
+    *(f"{kind}_pad{rank}d.default" for kind in ("reflection", "replication") for rank in (1, 2, 3)),
+    *("unfold.default", "all.default", "all.dim", "all.dims", "var_mean.correction", "floor_divide.default"),
+)
+# Core ATen keeps these, but PyTorch knows how to write them as gathers, which fuse.
+ALSO_DECOMPOSED = (
+    *(f"upsample_{kind}.vec" for kind in ("linear1d", "bilinear2d", "trilinear3d", "bicubic2d")),
+    *(f"upsample_nearest{rank}d.vec" for rank in (1, 2, 3)),
+    "grid_sampler_2d.default",
+)
+
+
+def operator_named(name: str) -> Any:
+    return operator.attrgetter(name)(torch.ops.aten)
 
 
 def decomposed(program: torch.export.ExportedProgram, may_call_library: bool) -> torch.export.ExportedProgram:
     table = torch.export.default_decompositions()
     for name in LOWERED_DIRECTLY + (KEPT_WHOLE if may_call_library else ()):
-        packet, overload = name.split(".")
         with contextlib.suppress(KeyError, AssertionError):
-            table.pop(getattr(getattr(torch.ops.aten, packet), overload))
+            table.pop(operator_named(name))
+    table.update(get_decompositions([operator_named(name) for name in ALSO_DECOMPOSED]))  # type: ignore[arg-type]
     return program.run_decompositions(table)
 
 
@@ -59,7 +72,7 @@ def register_named_tuples(spec: Any) -> None:
 
 @contextlib.contextmanager
 def modes_read_by(model: torch.nn.Module) -> Iterator[dict[str, bool]]:
-    """Collects the layers whose `training` flag `forward` looks at. The others run the same in either mode."""
+    """Collects the layers whose `training` flag is read. The others run the same in either mode."""
     paths = {id(layer): path for path, layer in model.named_modules()}
     found: dict[str, bool] = {}
     running: list[None] = []

@@ -17,7 +17,7 @@ WEIGHTS_VERSION = 1
 
 
 def load_program(path: str) -> torch.export.ExportedProgram:
-    """PyTorch would unpickle the sample inputs freely, so they are read here, as plain tensors or not at all."""
+    """PyTorch would unpickle the sample inputs freely, so they are read here, as plain tensors only."""
     warnings.simplefilter("ignore")
     without_samples, samples = io.BytesIO(), None
     with zipfile.ZipFile(path) as archive, zipfile.ZipFile(without_samples, "w") as copy:

@@ -50,9 +50,11 @@ INLINE State combine_across_columns(State state, Combine combine) {
                                                               : 32 / kStride;
 #pragma unroll
   for (int distance = kWithinWarp / 2; distance > 0; distance /= 2) {
-    auto other = bit_cast<Lanes<u32, sizeof(State) / 4>>(state);
+    struct Parts {
+      u32 words[sizeof(State) / 4];
+    } other = bit_cast<Parts>(state);
 #pragma unroll
-    for (u32& word : other.elements) word = exchange_in_warp(word, distance * kStride);
+    for (u32& word : other.words) word = exchange_in_warp(word, distance * kStride);
     state = combine(state, bit_cast<State>(other));
   }
   if constexpr (kWithinWarp < kColumnThreads) {

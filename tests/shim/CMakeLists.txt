@@ -1,0 +1,4 @@
+# The kernels that it loads are built with the sanitizers, whose run time must be in the program from its start.
+add_executable(check_cuda_on_host check_cuda_on_host.cpp)
+target_link_libraries(check_cuda_on_host PRIVATE fusewright_import fusewright_tune)
+target_link_options(check_cuda_on_host PRIVATE -fsanitize=address)
