@@ -91,7 +91,7 @@ GpuTimer::GpuTimer(const GpuFacts& gpu, const Nvrtc& nvrtc, std::string cupti_pa
 void GpuTimer::read(const char* kernel, const cuda::Memory& zeros, int64_t bytes, int blocks,
                     int threads) const {
   void* data = zeros.data();
-  int64_t count = bytes / 16;
+  int count = static_cast<int>(bytes / 16);
   void* arguments[] = {&data, &count, &data};
   cuda::launch(kernels_.function(kernel), {.grid = {unsigned(blocks), 1, 1}, .threads = unsigned(threads)},
                arguments);
@@ -180,14 +180,9 @@ double GpuTimer::plain_read_us(int64_t bytes) {
   fill_with_zeros(zeros, sampled);
   double best = INFINITY;
   for (const int threads : {128, 256, 512}) {
-    const int64_t one_pass = (sampled + 64 * threads - 1) / (64 * threads);
-    const int64_t resident = gpu_.multiprocessors * (gpu_.max_threads_per_multiprocessor / threads);
-    for (const int64_t blocks : {one_pass, std::min(one_pass, resident), std::min(one_pass, resident / 2)}) {
-      const auto call = [&] {
-        read("fusewright_plain_read", zeros, sampled, static_cast<int>(blocks), threads);
-      };
-      best = std::min(best, time(call, {.max_runs = 25, .seconds = 0.02}).median_us());
-    }
+    const auto blocks = static_cast<int>((sampled + 64 * threads - 1) / (64 * threads));
+    const auto call = [&] { read("fusewright_plain_read", zeros, sampled, blocks, threads); };
+    best = std::min(best, time(call, {.max_runs = 40, .seconds = 0.03}).median_us());
   }
   return best * std::max(1.0, static_cast<double>(bytes) / static_cast<double>(sampled));
 }

@@ -13,7 +13,7 @@
 namespace fusewright {
 namespace {
 
-constexpr size_t kMostSkinnyCandidates = 48;
+constexpr size_t kMostSkinnyCandidates = 32;
 
 // The slot that already holds the activations as the skeleton reads them.
 std::optional<int> slot_holding_activations(const SkinnyProgram& program) {
@@ -57,12 +57,15 @@ std::optional<double> handicap_of(const SkinnyProgram& program, const Target& ta
   const int64_t inputs = program.contraction.rows * program.pieces;
   const int warps = schedule.column_warps * schedule.depth_warps;
   const int tiles_per_block = schedule.column_warps * schedule.tiles_per_warp;
-  const int64_t chunk_registers = 2 * program.contraction.bits + 128 / program.period * program.stored_terms;
-  const int64_t registers = 28 + schedule.tiles_per_warp * (schedule.chunks_in_flight * chunk_registers +
-                                                            8 * ceil_divide(inputs, 8));
+  const int64_t input_tiles = ceil_divide(inputs, 8);
+  const int64_t live_periods = inputs > 4 ? 1 : 128 / program.period;
+  const int64_t registers =
+      24 + 12 * input_tiles + 4 * live_periods * input_tiles +
+      schedule.tiles_per_warp *
+          (schedule.chunks_in_flight * 2 * program.contraction.bits + 4 * input_tiles * (1 + live_periods) +
+           256 / program.period * program.stored_terms);
   const int64_t shared_bytes = SkinnySharedMemory(program).total;
-  const bool idles =
-      (schedule.depth_warps - 1) * chunks_per_warp >= program.padded_depth / 128 || tiles_per_block > tiles;
+  const bool idles = schedule.depth_warps > program.padded_depth / 128 || tiles_per_block > tiles;
   if (idles || warps > 32 || registers > std::min(230, 2048 / warps) ||
       shared_bytes > target.max_shared_bytes || schedule.chunks_in_flight > chunks_per_warp) {
     return std::nullopt;
@@ -76,13 +79,14 @@ std::optional<double> handicap_of(const SkinnyProgram& program, const Target& ta
       resident_warps * schedule.tiles_per_warp * schedule.chunks_in_flight * 256 * program.contraction.bits;
   // Each block that stages the activations, or each warp that does not, reads them again.
   const int sharing = schedule.staging == Staging::kDirect ? schedule.tiles_per_warp : tiles_per_block;
-  const double rereading = static_cast<double>(inputs) / (sharing * program.contraction.bits);
+  const double rereading = static_cast<double>(inputs - 1) / (sharing * program.contraction.bits);
+  const double waiting = schedule.staging == Staging::kCopied && inputs <= 2 ? 0.4 : 0;
   const bool needs_another_launch =
       schedule.staging != Staging::kComputed && !slot_holding_activations(program);
   return 0.5 * std::abs(std::log2(bytes_in_flight / 49152)) +
          0.7 * std::max(0.0, std::log2(16 / resident_warps)) +
          4 * (std::ceil(blocks_per_processor) / blocks_per_processor - 1) +
-         (blocks_per_processor > fitting ? 0.7 : 0) + rereading + (needs_another_launch ? 1.0 : 0) +
+         (blocks_per_processor > fitting ? 0.7 : 0) + rereading + waiting + (needs_another_launch ? 1.0 : 0) +
          (program.table_slot >= 0 ? 0.2 * blocks_per_processor : 0);
 }
 

@@ -179,7 +179,9 @@ class Packer {
       });
       return read(program_.table_slot, program_.operand_type, cast(code, DType::kIndex), boolean(true));
     }
-    decoded_zero_ = program_.centres_codes ? -(1 << (bits - 1)) : 16;
+    decoded_zero_ = program_.centres_codes                  ? -(1 << (bits - 1))
+                    : program_.operand_type == DType::kBF16 ? 128
+                                                            : 16;
     return promote(code, DType::kF32) + decoded_zero_;
   }
 

@@ -13,28 +13,29 @@ extern "C" __global__ void fusewright_gate(const volatile int* released, int tic
 // Marks the place in the stream at which a watched call returned.
 extern "C" __global__ void fusewright_returned() {}
 
-// Reads zeros, with four loads in flight per thread. The store that never happens keeps the loads alive.
-__device__ __forceinline__ void read_all(const uint4* __restrict__ data, long long count, int* never) {
-  const long long stride = (long long)gridDim.x * blockDim.x * 4;
+// Both read zeros. The store that never happens keeps the loads alive.
+extern "C" __global__ void fusewright_empty_l2(const uint4* data, int count, int* never) {
   unsigned seen = 0;
-  for (long long first = (long long)blockIdx.x * blockDim.x * 4 + threadIdx.x; first < count;
-       first += stride) {
-    uint4 words[4] = {};
-#pragma unroll
-    for (int step = 0; step < 4; ++step) {
-      if (first + step * blockDim.x < count) words[step] = data[first + step * blockDim.x];
-    }
-#pragma unroll
-    for (int step = 0; step < 4; ++step)
-      seen |= words[step].x | words[step].y | words[step].z | words[step].w;
+#pragma unroll 4
+  for (int index = blockIdx.x * blockDim.x + threadIdx.x; index < count; index += gridDim.x * blockDim.x) {
+    const uint4 word = data[index];
+    seen |= word.x | word.y | word.z | word.w;
   }
   if (seen != 0) *never = 1;
 }
 
-extern "C" __global__ void fusewright_empty_l2(const uint4* data, long long count, int* never) {
-  read_all(data, count, never);
-}
-
-extern "C" __global__ void fusewright_plain_read(const uint4* data, long long count, int* never) {
-  read_all(data, count, never);
+// Each thread makes four loads, which bypass L1.
+extern "C" __global__ void fusewright_plain_read(const uint4* data, int count, int* never) {
+  uint4 words[4];
+#pragma unroll
+  for (int step = 0; step < 4; ++step) {
+    const uint4* from = data + min(int((blockIdx.x * 4 + step) * blockDim.x + threadIdx.x), count - 1);
+    asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(words[step].x), "=r"(words[step].y), "=r"(words[step].z), "=r"(words[step].w)
+                 : "l"(from));
+  }
+  unsigned seen = 0;
+#pragma unroll
+  for (const uint4& word : words) seen |= word.x | word.y | word.z | word.w;
+  if (seen != 0) *never = 1;
 }
