@@ -141,7 +141,7 @@ Json follow_job(ApiClient& client, const std::string& id, Progress& progress) {
 CancelOnInterrupt::CancelOnInterrupt(Target target)
     : target_(std::move(target)), override_([this](int signal) {
         if (signal == SIGHUP) return false;
-        const std::lock_guard lock(mutex_);
+        mutex_.lock();  // For good: the process must end by the signal, and not by reporting a cancelled job.
         try {
           Progress quiet;
           ApiClient client(target_, quiet);
