@@ -26,12 +26,16 @@ std::vector<std::string> python_host_command();
 // early and its answer collected later. What the user's code prints is kept apart, and shown if it crashes.
 class PythonHost {
  public:
-  PythonHost();
+  // Of `extra`, the environment and the descriptors above 3 are handed to the process.
+  PythonHost(ProcessOptions extra = {});
 
   void send(std::string_view function, const Json& arguments);
   // Throws the Error that the function raised, or an environment error if the process died or timed out.
   Json receive(std::optional<Seconds> limit = std::nullopt);
   Json call(std::string_view function, const Json& arguments);
+
+  // Holds the process and its children still while `work` runs, so that they disturb no measurement.
+  void paused_during(const std::function<void()>& work) const;
 
  private:
   ScratchFolder scratch_;
