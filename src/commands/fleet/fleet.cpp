@@ -5,6 +5,7 @@
 #include "commands/common_options.h"
 #include "commands/fleet/groups.h"
 #include "commands/fleet/options.h"
+#include "commands/fleet/spread.h"
 #include "jobs/client/remote_job.h"
 #include "jobs/host/host_board.h"
 #include "jobs/host/session.h"
@@ -102,6 +103,9 @@ Report run_anywhere(const Command& command, const Arguments& arguments, Progress
   if (arguments.flag("detach")) {
     const std::string id = submit_job(client, job, progress);
     return {.data = {{"schema_version", 1}, {"job", id}, {"target", target.name}}, .text = id + "\n"};
+  }
+  if (command.name == "suite" && target.is_router()) {
+    if (std::optional<Report> report = spread_suite(command, job, client, progress)) return *report;
   }
   const Json record = run_job(client, job, progress);
   fetch_outputs(client, record, job.spec.outputs, progress);
