@@ -102,7 +102,7 @@ Json run_at_site(const JobSpec& job, const FileStore& store, const JobSite& site
     return job.command == kWorkspaceExec ? run_child(job, workspace_tree(folder), site)
                                          : change_workspace(job, folder, store);
   }
-  const Path tree = site.folder / "tree";
+  const Path tree = std::filesystem::weakly_canonical(site.folder / "tree");
   std::filesystem::create_directories(tree / job.folder);
   for (const std::string& folder : job.empty_folders) std::filesystem::create_directories(tree / folder);
   place_files(store, job.files, tree);

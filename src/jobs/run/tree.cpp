@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "base/text.h"
 #include "jobs/fields.h"
 
 namespace fusewright {
@@ -25,6 +26,25 @@ bool is_in_place(const JobFile& file, const Path& tree, const FileStore& store) 
   return found.executable == file.executable &&
          found.size == std::filesystem::file_size(store.path_of(file.sha256)) &&
          sha256_of(existing) == file.sha256;
+}
+
+// A module or report may name the files that it came from. Without the tree's prefix those are the client's
+// own paths, so a model that loads a checkpoint from beside its __file__ still finds it.
+JobFile store_output(const Descriptor& file, const std::string& path, const Path& tree,
+                     const FileStore& store) {
+  constexpr int64_t kMaxTextBytes = 64 << 20;
+  JobFile output = describe_open_file(file, path);
+  if (output.size > kMaxTextBytes ||
+      !(path.ends_with(".py") || path.ends_with(".json") || path.ends_with(".txt"))) {
+    output.sha256 = store.add([&](const ByteSink& sink) { read_blocks(file, sink); });
+    return output;
+  }
+  std::string text;
+  read_blocks(file, [&](std::string_view block) { text += block; });
+  text = replace_all(text, tree.string() + "/", "/");
+  output.size = text.size();
+  output.sha256 = store.add([&](const ByteSink& sink) { sink(text); });
+  return output;
 }
 
 // Only what an earlier sync wrote is removed: whatever was made in the workspace itself stays.
@@ -75,8 +95,7 @@ std::vector<JobFile> collect_outputs(const JobSpec& job, const Path& tree, const
     if (!file || (sent.contains(path) && sent[path] == sha256_of(file))) continue;
     if (outputs.size() == kMaxJobFiles)
       throw environment_error("the job wrote more than {} files", kMaxJobFiles);
-    outputs.push_back(describe_open_file(file, path));
-    outputs.back().sha256 = store.add([&](const ByteSink& sink) { read_blocks(file, sink); });
+    outputs.push_back(store_output(file, path, tree, store));
   }
   return outputs;
 }

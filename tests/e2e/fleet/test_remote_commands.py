@@ -1,6 +1,8 @@
 """Commands that know nothing of targets, run on them."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -94,3 +96,19 @@ def test_a_suite_is_spread_over_the_workers(fleet, fusewright, tmp_path):
     assert json.loads((tmp_path / "out/suite.json").read_text()) == report
     assert (tmp_path / "out/results/level1/2_b.json").exists()
     assert len({job["worker"]["name"] for job in fusewright.json("jobs", "list")["jobs"]}) == 2
+
+
+@pytest.mark.parametrize("remote", ["ssh"], indirect=True)
+def test_a_module_generated_elsewhere_finds_its_checkpoint_here(fusewright, remote, tmp_path):
+    (tmp_path / "scale.txt").write_text("3")
+    (tmp_path / "sizes.py").write_text("N = 8")
+    scaled = PROBLEM.replace("x * 2", "x * SCALE")
+    (tmp_path / "model.py").write_text(
+        f"from pathlib import Path\nSCALE = int((Path(__file__).parent / 'scale.txt').read_text())\n{scaled}"
+    )
+    module, report = tmp_path / "build/module.py", tmp_path / "build/report.json"
+    there = ("--include", "scale.txt", "--backend", "cpu", "--budget", 0, "--no-benchmark")
+    fusewright("generate", "model.py", "--output", module, "--report", report, *there)
+    assert json.loads(report.read_text())["module"] == str(module)
+    use = "import module, torch; print(module.ModelNew()(torch.ones(8, 8)).sum().item())"
+    assert subprocess.check_output([sys.executable, "-c", use], cwd=module.parent, text=True) == "192.0\n"
