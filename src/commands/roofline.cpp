@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "commands/common_options.h"
-#include "import/pt2/program.h"
+#include "pipeline/tracing.h"
 #include "profile/model_work.h"
 #include "profile/roofline_plot.h"
 #include "profile/this_machine.h"
@@ -136,7 +136,11 @@ Report run_roofline(const Arguments& arguments, Progress& progress) {
     const Target target = named        ? target_with_peaks(peaks)
                           : device.gpu ? Target::of(*device.gpu)
                                        : Target::of(cpu_facts());
-    return roofline_of_program(pt2::read_program(arguments.path("model")), target, peaks, time_us, plot);
+    const auto mode = arguments.has("mode") ? std::optional(arguments.text("mode")) : std::nullopt;
+    ModelSource source(arguments.path("model"), {.mode = mode, .seed = arguments.integer("seed")});
+    progress.stage("Tracing " + arguments.text("model"));
+    PythonHost host;
+    return roofline_of_program(source.trace(host), target, peaks, time_us, plot);
   }
   if (arguments.has("bytes") || arguments.has("flops")) return roofline_of_figures(arguments, peaks, time_us);
   if (plot) write_file(*plot, roofline_svg(peaks, {}));
@@ -176,6 +180,8 @@ Command roofline_command() {
            {.name = "measure",
             .kind = OptionKind::kFlag,
             .help = "Find this machine's own peaks, and use them"},
+           mode_option(""),
+           seed_option(),
            gpu_id_option()},
       .needs_hardware = true,
       .run = run_roofline};

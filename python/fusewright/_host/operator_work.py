@@ -11,6 +11,9 @@ from .references import tensors_in
 # Operators that never read their first argument's values, and those that read only what they select from it.
 OVERWRITING = ("copy_", "fill_", "zero_", "normal_", "uniform_", "bernoulli_")
 SELECTING = ("embedding", "gather", "index", "index_select", "take")
+# Whole layers in one operator. Each applies all of its weight matrices to every token.
+RECURRENT = ("_cudnn_rnn", "mkldnn_rnn_layer")
+ATTENDING = ("_transformer_encoder_layer_fwd", "_native_multi_head_attention")
 
 
 def name_of(func: Any) -> str:
@@ -44,9 +47,9 @@ def tensors_read(func: Any, args: Any, kwargs: Any, result: Any) -> list[tuple[t
     return read
 
 
-def argument(func: Any, args: Any, kwargs: Any, name: str) -> Any:
+def by_name(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
     names = (parameter.name for parameter in func._schema.arguments)
-    return (dict(zip(names, args, strict=False)) | kwargs).get(name)
+    return dict(zip(names, args, strict=False)) | dict(kwargs)
 
 
 def matrix_flops(func: Any, args: Any, kwargs: Any, result: Any) -> int:
@@ -56,10 +59,16 @@ def matrix_flops(func: Any, args: Any, kwargs: Any, result: Any) -> int:
         query, key, value = args[:3]
         rows, columns = query.shape[-2], key.shape[-2]
         pairs = rows * columns
-        if argument(func, args, kwargs, "is_causal"):
+        if by_name(func, args, kwargs).get("is_causal"):
             side = min(rows, columns)
             pairs = side * (side + 1) // 2 + (rows - side) * columns
         return int(2 * math.prod(query.shape[:-2]) * pairs * (query.shape[-1] + value.shape[-1]))
+    if name in RECURRENT + ATTENDING and not args[0].is_nested:
+        weights = tensors_in([value for key, value in by_name(func, args, kwargs).items() if "weight" in key])
+        # A layer without biases may repeat its matrices in their place.
+        matrices = {weight.data_ptr(): weight.numel() for weight in weights if weight.dim() == 2}
+        attention = 2 * math.prod(args[0].shape[-2:]) if name in ATTENDING else 0
+        return int(2 * math.prod(args[0].shape[:-1]) * (sum(matrices.values()) + attention))
     if name in ("mv", "dot", "addmv"):
         return int(2 * args[name == "addmv"].numel())
     if name == "_int_mm":
@@ -71,5 +80,7 @@ def matrix_flops(func: Any, args: Any, kwargs: Any, result: Any) -> int:
 
 def may_use_tf32(func: Any) -> bool:
     """Whether PyTorch, as it is set now, would run the operator's fp32 products as TF32 on a GPU."""
-    backend = torch.backends.cudnn.conv if "conv" in name_of(func) else torch.backends.cuda.matmul  # type: ignore[attr-defined]
+    name = name_of(func)
+    cudnn: Any = torch.backends.cudnn
+    backend = cudnn.conv if "conv" in name else cudnn.rnn if name in RECURRENT else torch.backends.cuda.matmul
     return bool(backend.fp32_precision == "tf32")

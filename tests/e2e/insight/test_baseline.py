@@ -68,3 +68,28 @@ def test_a_gpu_gives_kernels_and_their_library(fusewright):
 )
 def test_bad_input_is_explained(fusewright, arguments, message):
     assert message in fusewright("baseline", "run", *arguments, status=2).stderr
+
+
+LAYERS = """
+import torch
+from torch import nn
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(8, 16, batch_first=True)
+        self.encoder = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True)
+
+    def forward(self, x):
+        return self.encoder(self.lstm(x)[0])
+
+def get_inputs():
+    return [torch.randn(2, 10, 8)]
+"""
+
+
+def test_whole_layers_in_one_operator_have_their_flops(fusewright, tmp_path):
+    (tmp_path / "model.py").write_text(LAYERS)
+    operators = fusewright.json("baseline", "run", "model.py")["operators"]
+    weights, attention = 4 * 16 * (8 + 16) + 4 * 16 * 16 + 2 * 16 * 32, 2 * 10 * 16
+    assert sum(op["flops"] * op["calls"] for op in operators) == 2 * 20 * (weights + attention)

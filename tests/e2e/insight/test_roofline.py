@@ -59,3 +59,48 @@ def test_measured_peaks_are_remembered(fusewright):
 )
 def test_bad_figures_are_explained(fusewright, arguments, message):
     assert message in fusewright("roofline", *arguments, status=2).stderr
+
+
+MODEL = """
+import torch
+from torch import nn
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(8, 32, 3, groups=2, bias=False)
+        self.up = nn.ConvTranspose2d(32, 16, 2, stride=2, bias=False)
+        self.mix = nn.Linear(64, 64, bias=False)
+
+    def forward(self, image):
+        features = self.mix(self.up(torch.tanh(self.conv(image) * 2) + 1))
+        return features.softmax(-1)
+
+def get_inputs():
+    return [torch.randn(4, 8, 34, 34)]
+"""
+
+
+def test_a_model_is_counted_by_fused_group_as_pytorch_counts_it(fusewright, tmp_path):
+    import torch
+    from torch.utils.flop_counter import FlopCounterMode
+
+    (tmp_path / "model.py").write_text(MODEL)
+    names = {}
+    exec(MODEL, names)
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        names["Model"]()(*names["get_inputs"]())
+    report = fusewright.json(
+        "roofline", "model.py", "--gpu", "H100", "--time-ms", 1e-6, "--plot", "model.svg"
+    )
+    # PyTorch counts products and convolutions alone.
+    assert counter.get_total_flops() <= report["flops"] <= 1.05 * counter.get_total_flops()
+    softmax = report["groups"][-1]
+    assert "softmax" in softmax["name"]
+    assert "model.py:14" in softmax["place"]
+    least_bytes = 4 * (4 * 8 * 34 * 34 + 32 * 4 * 9 + 32 * 16 * 4 + 64 * 64 + 4 * 16 * 64 * 64)
+    assert report["bytes"] >= least_bytes
+    assert report["floor_us"] == pytest.approx(sum(group["floor_us"] for group in report["groups"]))
+    assert report["floor_us"] >= report["fused_floor_us"] >= least_bytes / 3.35e6
+    assert "above the peak" in report["warnings"][0]
+    assert len(list(ElementTree.parse(tmp_path / "model.svg").iter(SVG + "circle"))) == len(report["groups"])
