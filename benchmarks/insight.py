@@ -2,10 +2,10 @@
 
     python benchmarks/insight.py build/release/bin/fusewright [FOLDER]
 
-The files are the test fixtures, repeated. The folder is PyTorch's own unless another is given.
+The files are the test fixtures, repeated, and a made-up trace.
+The folder is PyTorch's own unless another is given.
 """
 
-import gzip
 import importlib.util
 import json
 import lzma
@@ -49,17 +49,28 @@ def ncu_table(page: str, header_rows: int) -> Callable[[Path], None]:
 
 
 def torch_trace(path: Path) -> None:
-    trace = json.loads(gzip.decompress((REPORTS / "torch.json.gz").read_bytes()))
-    events = trace["traceEvents"]
-    copies = range(SIZE // len(json.dumps(events)) + 1)
-    trace["traceEvents"] = [event | {"ts": event["ts"] + 1e5 * copy} for copy in copies for event in events]
-    path.write_text(json.dumps(trace))
+    launch = {"device": 0, "stream": 7, "registers per thread": 32, "grid": [512, 1, 1], "block": [128, 1, 1]}
+    events = [
+        {
+            "ph": "X",
+            "cat": kind,
+            "name": f"{kind}_{i % 500}",
+            "tid": 7,
+            "ts": 10.5 * i,
+            "dur": 3.25,
+            "args": launch,
+        }
+        for i in range(SIZE // 400)
+        for kind in ("cpu_op", "kernel")
+    ]
+    path.write_text(json.dumps({"traceEvents": events}))
 
 
 def nsys_database(path: Path) -> None:
-    path.write_bytes(lzma.decompress((REPORTS / "planted.sqlite.xz").read_bytes()))
+    path.unlink()
     table = "CUPTI_ACTIVITY_KIND_KERNEL"
     with sqlite3.connect(path, isolation_level=None) as database:
+        database.executescript((REPORTS / "nsys.sql").read_text())
         while path.stat().st_size < SIZE:
             database.execute(f"INSERT INTO {table} SELECT * FROM {table} LIMIT 50000")
         database.execute(f"UPDATE {table} SET end = end - start + rowid * 100000, start = rowid * 100000")

@@ -159,10 +159,16 @@ class CounterRules {
   }
 
   void check_fp64() {
-    const double load = share(ncu::kFp64Busy);
+    const double arithmetic = share(ncu::kFp64Busy);
+    // Where fp64 itself is fast, the time goes to converting floats to doubles and back.
+    const double conversions = arithmetic >= 0.05 ? share(ncu::kConversionBusy) : 0;
+    const double load = std::max(arithmetic, conversions);
     if (load < 0.4) return;
     add("fp64-arithmetic", std::min(load / 2, room()), ncu::kFp64Busy,
-        fmt::format("the fp64 units are {} busy", format_share(load)),
+        fmt::format("the fp64 units are {} busy{}", format_share(arithmetic),
+                    conversions > arithmetic
+                        ? ", and the unit that converts to and from fp64 " + format_share(conversions)
+                        : ""),
         "If float is enough, write literals as 0.5f and call expf and sqrtf: one double operand widens the "
         "whole expression.");
   }

@@ -60,6 +60,7 @@ constexpr KnownMetric kKnownMetrics[] = {
     {ncu::kIssueBusy, "One or More Eligible"},
     {ncu::kFmaBusy, "FMA"},
     {ncu::kFp16Busy},
+    {ncu::kConversionBusy, "XU"},
     {ncu::kFp64Busy, "FP64"},
     {ncu::kTensorBusy, "Tensor (All)"},
     {ncu::kFfmaPerCycle},
@@ -100,7 +101,8 @@ std::optional<std::string> metric_with_label(std::string_view label, std::string
     return fmt::format("{}{}{}", ncu::kStallPrefix, reason, ncu::kStallSuffix);
   }
   // Several charts share the names of the pipes.
-  const bool counts_active_cycles = to_lower(group).find("active cycles") != std::string::npos;
+  const bool counts_active_cycles =
+      group.ends_with(label == "XU" ? "over active cycles)" : "(% of active cycles)");
   if (label.empty() || (!group.empty() && !counts_active_cycles)) return std::nullopt;
   const auto* known = std::ranges::find(kKnownMetrics, label, &KnownMetric::label);
   return known == std::end(kKnownMetrics) ? std::nullopt : std::optional(std::string(known->name));

@@ -67,6 +67,7 @@ inline constexpr Name kIssueBusy = "smsp__issue_active.avg.pct_of_peak_sustained
 inline constexpr Name kFmaBusy = "sm__pipe_fma_cycles_active.avg.pct_of_peak_sustained_active";
 inline constexpr Name kFp16Busy = "sm__inst_executed_pipe_fp16.avg.pct_of_peak_sustained_active";
 inline constexpr Name kFp64Busy = "sm__pipe_fp64_cycles_active.avg.pct_of_peak_sustained_active";
+inline constexpr Name kConversionBusy = "sm__inst_executed_pipe_xu.avg.pct_of_peak_sustained_active";
 inline constexpr Name kTensorBusy = "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_active";
 inline constexpr Name kFfmaPerCycle = "smsp__sass_thread_inst_executed_op_ffma_pred_on.sum.per_cycle_elapsed";
 

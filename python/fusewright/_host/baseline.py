@@ -13,11 +13,22 @@ from .errors import HostError, blaming_user
 from .instruments import dtype_name, time_call
 from .model_files import ModelFile, seed_everything
 from .operator_work import bytes_of, matrix_flops, may_use_tf32, moves_data, tensors_read
-from .references import copied, tensors_in
+from .references import tensors_in
 
 
 def storage_of(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else id(tensor)
+
+
+def stand_in(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy with the same strides and alignment, which decide the kernel that PyTorch picks."""
+    if tensor.layout != torch.strided:
+        return tensor.clone()
+    offset = int(tensor.storage_offset()) % 16
+    span = 1 + sum(
+        max(0, size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
+    )
+    return tensor.new_empty(offset + span).as_strided(tensor.shape, tensor.stride(), offset).copy_(tensor)
 
 
 class OperatorRecorder(TorchDispatchMode):
@@ -67,8 +78,13 @@ class OperatorRecorder(TorchDispatchMode):
         return f"{tensor.dtype} {tensor.device} {tensor.shape} {strides}"
 
     def time_alone(self, func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
-        if func._schema.is_mutable:
-            args, kwargs = copied((args, kwargs))
+        written = [
+            parameter.alias_info and parameter.alias_info.is_write for parameter in func._schema.arguments
+        ]
+        args = [
+            tree_map_only(torch.Tensor, stand_in, value) if is_written else value
+            for value, is_written in zip(args, written, strict=False)
+        ]
         # On a GPU this only learns which kernels are the operator's; their times come from the whole call.
         runs = 1 if self.device.type == "cuda" else 20
         return time_call(lambda: func(*args, **kwargs), self.device, 0, min(runs, 3), runs, 0.05)

@@ -60,9 +60,8 @@ void read_nsys_tables(const SqliteFile& database, TimelineBuilder& timeline, Pro
         "CUDA graphs were traced whole. To see their kernels, add --cuda-graph-trace=node.");
   }
   if (database.has_column("TARGET_INFO_GPU", "computeMajor")) {
-    SqliteStatement row = database.prepare(
-        fmt::format("SELECT {}, name, 10 * computeMajor + computeMinor, smCount FROM TARGET_INFO_GPU",
-                    database.has_column("TARGET_INFO_GPU", "cuDevice") ? "coalesce(cuDevice, id)" : "id"));
+    SqliteStatement row =
+        database.prepare("SELECT id, name, 10 * computeMajor + computeMinor, smCount FROM TARGET_INFO_GPU");
     while (row.step()) {
       timeline.describe_device(static_cast<int>(row.integer(0)),
                                {.name = std::string(row.text(1)),
