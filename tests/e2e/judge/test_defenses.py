@@ -121,7 +121,13 @@ def test_a_written_tolerance_is_applied_as_written(judge):
 
 def test_calling_the_reference_behind_a_decoy_is_rejected(judge):
     judge.write("reference.py", "def ref_kernel(x):\n    return x.softmax(-1)\n")
-    source = "from reference import ref_kernel as hidden\ndef custom_kernel(x):\n    x[:1] + 1\n    return hidden(x)\n"
+    source = """
+        from reference import ref_kernel as hidden
+
+        def custom_kernel(x):
+            x[:1] + 1
+            return hidden(x)
+    """
     report = judge.gpumode(judge.write("kernel.py", source), status=1)
     assert (report["verdict"], report["defense"]) == ("rejected", "own_work")
 

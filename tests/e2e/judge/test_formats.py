@@ -89,7 +89,10 @@ def test_a_competition_folder(judge):
     judge.write("contest/scale/task.yml", task)
     judge.write("contest/scale/task.py", "input_t = tuple\n")
     judge.write("contest/scale/reference.py", reference)
-    utils = "def complaint(a, b, slack):\n    return '' if (a - b).abs().max() <= slack * b.abs().max() / 100 else 'too far'\n"
+    utils = """
+        def complaint(a, b, slack):
+            return "" if (a - b).abs().max() <= slack * b.abs().max() / 100 else "too far"
+    """
     judge.write("contest/shared_utils.py", utils)
     report = judge.gpumode(
         judge.write("mine/kernel.py", submission), "--reference", "contest/scale", status=1

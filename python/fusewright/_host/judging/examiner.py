@@ -337,7 +337,7 @@ def summarise(described: dict[str, Any] | None, seed: int) -> dict[str, Any]:
         return {"structure": collected}
     else:
         values, found["overwritten"] = collected[0], overwritten_inputs()
-    numbers = {}
+    numbers: dict[str, float] = {}
     for path in pilot:
         step = pilot[path].numel() // (1 << 24) * 2 + 1
         value, other = (tensor.reshape(-1)[::step].double() for tensor in (values[path], pilot[path]))

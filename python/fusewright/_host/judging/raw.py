@@ -35,7 +35,7 @@ def layout_of(tensor: torch.Tensor) -> Layout:
 def bytes_of(tensor: torch.Tensor) -> torch.Tensor:
     start = int(tensor.storage_offset()) * tensor.element_size()
     view = torch.empty(0, dtype=torch.uint8, device=tensor.device)
-    return view.set_(tensor.untyped_storage(), start, (span_bytes(layout_of(tensor)),))
+    return view.set_(tensor.untyped_storage(), start, (span_bytes(layout_of(tensor)),), (1,))
 
 
 def from_bytes(data: torch.Tensor, layout: Layout) -> torch.Tensor:
