@@ -6,7 +6,7 @@
 #include "judge/evaluation.h"
 #include "judge/evaluation_text.h"
 #include "judge/kernel_template.h"
-#include "judge/suite/suite.h"
+#include "pipeline/suite.h"
 #include "judge/suite/summary.h"
 
 namespace fusewright {
@@ -41,7 +41,7 @@ std::vector<Option> with_judging_options(std::vector<Option> options) {
 
 JudgingOptions judging_options(const Arguments& arguments) {
   JudgingOptions options{
-      .gpu = choose_gpu(arguments.has("gpu-id") ? std::optional(arguments.integer("gpu-id")) : std::nullopt),
+      .device = local_device(arguments.has("gpu-id") ? std::optional(arguments.integer("gpu-id")) : std::nullopt),
       .mode = arguments.has("mode") ? arguments.text("mode") : "eval",
       .defense = arguments.flag("defense"),
       .seed = arguments.has("seed") ? arguments.integer("seed") : secret_seed(),
@@ -62,7 +62,7 @@ Report run_evaluate(bool kernelbench, const Arguments& arguments, Progress& prog
                               .benchmark = arguments.flag("benchmark"),
                               .profile = arguments.flag("profile"),
                               .options = judging_options(arguments)};
-  DeviceQueue queue(evaluation.options.gpu.has_value());
+  DeviceQueue queue(evaluation.options.device.gpu.has_value());
   const Json report = evaluate(evaluation, queue, progress);
   const std::string text = evaluation_text(report);
   // That is no verdict on the kernel, so it must not end with a verdict's exit status.
@@ -139,15 +139,8 @@ Report run_suite_command(const Arguments& arguments, Progress& progress) {
                           ? static_cast<int>(std::min<int64_t>(arguments.integer("jobs"), 256))
                           : usable_cores(),
               .options = judging_options(arguments)};
-  for (const std::string name : {"tuning", "budget", "backend"}) {
-    if (!arguments.has(name)) continue;
-    if (suite.solutions)
-      throw input_error("--{} is for generating modules, so it cannot go with --solutions", name);
-    const Json& value = arguments.json()[name];
-    suite.generate_options.insert(
-        suite.generate_options.end(),
-        {"--" + name, value.is_string() ? value.get<std::string>() : dump_json(value)});
-  }
+  if (suite.solutions && arguments.has("tuning")) throw input_error("--tuning is for generating modules, so it cannot go with --solutions");
+  suite.generating = {.tuning_file = arguments.optional_path("tuning"), .budget_seconds = arguments.number("budget")};
   const Json report = run_suite(suite, progress);
   const Json& problems = report["problems"];
   return {
@@ -187,17 +180,11 @@ Command suite_command() {
                 .minimum = 1},
                {.name = "tuning",
                 .kind = OptionKind::kUpdatedPath,
-                .help = "Passed to generate",
-                .value_name = "FILE"},
+                .help = "Reuse the tuning in this file, and add to it", .value_name = "FILE"},
                {.name = "budget",
                 .kind = OptionKind::kNumber,
-                .help = "Passed to generate",
-                .value_name = "SECONDS",
+                .help = "About how long to tune each module for", .value_name = "SECONDS", .from_settings = true, .default_value = "8",
                 .minimum = 0},
-               {.name = "backend",
-                .kind = OptionKind::kChoice,
-                .help = "Passed to generate",
-                .choices = {"auto", "cuda", "triton", "cpu"}},
                mode_option("train")}),
           .needs_hardware = true,
           .run = run_suite_command};

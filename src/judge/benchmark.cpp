@@ -60,7 +60,7 @@ class Race {
       const Json reply = court_.call(*contestant.side, {.compiled = contestant.compiled});
       const Json& timing = reply.at("timing");
       const double us = timing.at("median_us"),
-                   host_us = court_.options().gpu ? timing.at("host_us").get<double>() : 0;
+                   host_us = court_.options().device.gpu ? timing.at("host_us").get<double>() : 0;
       if (!(us >= 0)) throw Failure(verdict::kRejected, "it reported a negative time", defense::kTimer);
       if (call > 0) {
         contestant.calls.push_back(timing);
@@ -154,7 +154,7 @@ Json run_benchmark(Court& court, Trials& trials) {
   for (const Contestant& contestant : field) benchmark[contestant.name] = contestant_json(court, contestant);
   const auto over = [&](const Contestant& baseline) -> Json {
     const Speedup speedup = speedup_over(baseline.samples_us(), kernel.samples_us(),
-                                         court.options().gpu ? kGpuTieMargin : kCpuTieMargin);
+                                         court.options().device.gpu ? kGpuTieMargin : kCpuTieMargin);
     return {{"ratio", speedup.ratio}, {"low", speedup.low}, {"high", speedup.high}, {"tie", speedup.tie}};
   };
   benchmark["speedup"] = {{"eager", over(field[1])},

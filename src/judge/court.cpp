@@ -16,10 +16,11 @@ Court::Court(const Evaluation& evaluation, const ProblemFiles& files) : evaluati
   auto [baseline_near, baseline_far] = socket_pair();
   // Threads that spin after the examiner's work would take cores from a call that is being timed.
   examiner_ = std::make_unique<PythonHost>(ProcessOptions{
-      .environment = {{"OMP_WAIT_POLICY", "PASSIVE"}, {"TRITON_INTERPRET", options().gpu ? "0" : "1"}},
+      .environment = {{"OMP_WAIT_POLICY", "PASSIVE"}, {"TRITON_INTERPRET", options().device.gpu ? "0" : "1"}},
       .descriptors = {{kCandidatePeer, candidate_near.get()}, {kBaselinePeer, baseline_near.get()}}});
 
-  SandboxNeeds needs{.readable = options().includes, .gpu = options().gpu.has_value()};
+  SandboxNeeds needs{.readable = options().includes, };
+  if (options().device.gpu) needs.gpu = options().device.gpu->ordinal;
   const Json python = examiner_->call("machine.python", {});
   for (const Json& folder : python.at("folders")) needs.readable.emplace_back(folder.get<std::string>());
   needs.readable.push_back(find_python().parent_path());
@@ -46,7 +47,7 @@ Json Court::ask(Side& side, const std::string& function, const Json& arguments) 
     return side.process->ask(function, arguments);
   } catch (const Failure& failure) {
     if (&side == &baseline) throw environment_error("the baseline failed: {}", failure.what());
-    if (failure.verdict() != verdict::kOutOfMemory || !large || !options().gpu) throw;
+    if (failure.verdict() != verdict::kOutOfMemory || !large || !options().device.gpu) throw;
     throw Failure(
         verdict::kNotJudged,
         fmt::format("the GPU's memory ran out, and the judge holds much of it:\n{}", failure.what()));

@@ -12,7 +12,8 @@
 #include "judge/read/launch_form.h"
 #include "judge/read/task_file.h"
 #include "judge/trials.h"
-#include "measure/instruments.h"
+#include "profile/timed_findings.h"
+#include "support/encoding.h"
 
 namespace fusewright {
 namespace {
@@ -29,7 +30,8 @@ Docket read_docket(const Evaluation& evaluation) {
   Docket docket;
   const std::string source = read_file(evaluation.implementation);
   if (evaluation.implementation.extension() == ".cu") {
-    docket.launch = read_launch_form(replace_all(source, "\xef\xbb\xbf", ""), evaluation.implementation);
+    std::string converted;
+    docket.launch = read_launch_form(as_utf8(source, converted), evaluation.implementation);
   }
   Path reference = evaluation.reference.value_or(evaluation.implementation.parent_path() / "reference.py");
   if (reference.filename() == "task.yml") reference = std::filesystem::absolute(reference).parent_path();
@@ -93,7 +95,7 @@ void load_contenders(Court& court, const Docket& docket) {
                 {"entries", Json::array({entry})},
                 {"modules", docket.files.modules},
                 {"launch", launch},
-                {"has_gpu", evaluation.options.gpu.has_value()}};
+                {"has_gpu", evaluation.options.device.gpu.has_value()}};
   };
   const std::string reference_entry = evaluation.kernelbench ? "Model" : "ref_kernel";
   const std::string entry = evaluation.kernelbench ? "ModelNew" : "custom_kernel";
@@ -136,7 +138,7 @@ void record_verdict(Json& result, const Contender& candidate, const std::functio
 void judge_case(Court& court, Trials& trials, const TestCase& test_case, Json& result, Progress& progress) {
   const Evaluation& evaluation = court.evaluation();
   trials.run();
-  const bool on_nvidia = evaluation.options.gpu.has_value();
+  const bool on_nvidia = evaluation.options.device.gpu.has_value();
   Json timing = trials.last_reply().at("timing");
   if (evaluation.benchmark && test_case.timed && trials.interpreted()) {
     trials.note("It ran in Triton's interpreter, so it was not timed.");
@@ -151,6 +153,12 @@ void judge_case(Court& court, Trials& trials, const TestCase& test_case, Json& r
     trials.observe();
   }
   if (on_nvidia) result.update(launches_of(timing));
+  if (on_nvidia && evaluation.profile) {
+    const Json share = result.contains("benchmark") ? result["benchmark"]["roofline"]["share"] : Json();
+    const auto kernels = analyse_timing(timing, *evaluation.options.device.gpu, share.is_null() ? std::nullopt : std::optional<double>(share.get<double>()));
+    result["kernels"] = timed_kernels_json(kernels);
+    result["findings_text"] = timed_findings_text(kernels);
+  }
   if (!evaluation.profile) {
     for (const char* key : {"launches", "operators"}) result.erase(key);
   }
@@ -209,13 +217,6 @@ Json isolation_json(const Sandbox& sandbox, const Limits& limits) {
 
 }  // namespace
 
-std::optional<GpuFacts> choose_gpu(std::optional<int64_t> ordinal) {
-  if (!ordinal && gpu_facts().empty()) return std::nullopt;
-  return gpu_with_ordinal(ordinal.value_or(0));
-}
-
-std::string device_name(const std::optional<GpuFacts>& gpu) { return gpu ? gpu->name : cpu_facts().name; }
-
 int64_t secret_seed() { return int64_t{std::random_device()()} << kModelSeedBits; }
 
 int64_t model_seed(int64_t seed) { return seed % (int64_t{1} << kModelSeedBits); }
@@ -229,7 +230,7 @@ Json evaluate(const Evaluation& evaluation, DeviceQueue& queue, Progress& progre
   const Contender& candidate = *court.candidate.process;
   const Json problem = court.examiner("load", {{"path", docket.files.reference},
                                                {"kernelbench", evaluation.kernelbench},
-                                               {"modules", docket.files.modules}});
+                                               {"modules", docket.files.modules}, {"count_flops", evaluation.benchmark}});
   Json notes = Json::array();
   if (docket.cases.empty()) docket.cases = default_cases(court, problem, notes);
   check_cases_fit(docket.cases, evaluation, problem);
@@ -249,8 +250,8 @@ Json evaluate(const Evaluation& evaluation, DeviceQueue& queue, Progress& progre
       {"defense", nullptr},
       {"message", nullptr},
       {"seed", options.seed},
-      {"device", options.gpu || problem["rocm"].is_string() ? "cuda" : "cpu"},
-      {"device_name", problem["rocm"].is_string() ? problem["rocm"] : Json(device_name(options.gpu))},
+      {"device", options.device.gpu || problem["rocm"].is_string() ? "cuda" : "cpu"},
+      {"device_name", problem["rocm"].is_string() ? problem["rocm"] : Json(options.device.name)},
       {"torch", problem["torch"]},
       {"defenses_on", options.defense},
       {"isolation", isolation_json(candidate.sandbox(), options.limits)},
@@ -289,17 +290,16 @@ Json classify(const Path& problem, const JudgingOptions& options, DeviceQueue& q
   const Json only_case = TestCase{.name = "get_inputs"};
   const Json loaded =
       examiner.call("judging.examiner.load",
-                    {{"path", problem}, {"kernelbench", true}, {"modules", {{"reference", problem}}}});
+                    {{"path", problem}, {"kernelbench", true}, {"modules", {{"reference", problem}}}, {"count_flops", false}});
   if (loaded["has_factory"] == false) throw input_error("{} defines no get_inputs()", problem.string());
   examiner.call("judging.examiner.construct", {{"case", only_case}, {"seed", model_seed(options.seed)}});
   turn.take_device();
   examiner.call("judging.examiner.place",
-                {{"gpu", options.gpu ? Json(options.gpu->ordinal) : Json()}, {"mode", options.mode}});
+                {{"gpu", options.device.ordinal()}, {"mode", options.mode}});
   return classification(
       examiner.call("judging.examiner.open_case", {{"case", only_case},
                                                    {"seed", options.seed},
-                                                   {"memory_limit", options.limits.memory_bytes},
-                                                   {"count_flops", false}}));
+                                                   {"memory_limit", options.limits.memory_bytes}}));
 }
 
 }  // namespace fusewright

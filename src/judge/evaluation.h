@@ -6,16 +6,16 @@
 
 #include "base/files.h"
 #include "base/json_fwd.h"
-#include "driver/hardware.h"
 #include "judge/device_queue.h"
 #include "judge/isolation/contender.h"
+#include "profile/this_machine.h"
 #include "support/progress.h"
 
 namespace fusewright {
 
 // The choices that `evaluate` and `suite` share.
 struct JudgingOptions {
-  std::optional<GpuFacts> gpu;
+  LocalDevice device;
   std::string mode = "train";
   bool defense = true;
   int64_t seed = 0;
@@ -32,10 +32,6 @@ struct Evaluation {
   bool profile = false;
   JudgingOptions options;
 };
-
-// The GPU with that ordinal, or else the first, or none on a machine without one.
-std::optional<GpuFacts> choose_gpu(std::optional<int64_t> ordinal);
-std::string device_name(const std::optional<GpuFacts>& gpu);
 
 // Weights come from a seed's low bits alone, and these are zero here: the model is the usual one, but its
 // inputs cannot be foreseen.

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "judge/failure.h"
+#include "support/encoding.h"
 #include "support/table.h"
 
 namespace fusewright {
@@ -17,11 +18,9 @@ std::string text_at(const Json& object, const char* key) {
   return value.is_string() ? value.get<std::string>() : "";
 }
 
-// A kernel's own words reach the terminal here, so they go through a table, which disarms them.
+// A kernel's own words reach the terminal through this.
 std::string paragraph(const std::string& text, std::string_view prefix) {
-  Table lines;
-  for (const std::string& line : split(trim(text), '\n')) lines.add({line});
-  return text.empty() ? "" : indent(lines.render(), prefix);
+  return text.empty() ? "" : indent(printable(text.substr(0, text.find_last_not_of(" \n") + 1)), prefix) + "\n";
 }
 
 std::string verdict_words(const Json& holder) {
@@ -55,7 +54,7 @@ std::string case_text(const Json& one) {
         fmt::format("KernelBench's own allclose rule would {} it.", one["allclose"] ? "pass" : "fail"));
   }
   if (const auto trivial = one.value("trivial_answers", std::vector<std::string>()); !trivial.empty()) {
-    lines.push_back(fmt::format("Weak problem: on its own inputs, its own rule would also accept {}.",
+    lines.push_back(fmt::format("Weak problem: on its own inputs, its own rule cannot tell the answer from {}.",
                                 join(trivial, ", or ")));
   }
   if (one.value("repeats_reference", false))
@@ -107,7 +106,7 @@ std::string profile_text(const Json& one) {
       table.add({format_microseconds(launch["duration_us"]), extents(launch.value("grid", Json())),
                  extents(launch.value("block", Json())), dump_json(launch.value("registers", Json())),
                  dump_json(launch.value("shared_bytes", Json())), launch["library"] ? "library" : "own",
-                 text_at(launch, "name").substr(0, kLongestKernelName)});
+                 shortened(text_at(launch, "name"), kLongestKernelName)});
     }
   } else {
     for (const Json& name : one.value("interpreted", Json::array())) table.add({"interpreted", name});
@@ -115,7 +114,7 @@ std::string profile_text(const Json& one) {
       table.add({format_microseconds(ran.value("duration_us", 0.0)), text_at(ran, "name")});
     }
   }
-  const std::string text = table.render() + text_at(one, "findings_text");
+  const std::string text = table.render() + printable(text_at(one, "findings_text"));
   return indent(text.empty() ? "No PyTorch operator ran.\n" : text, "  ");
 }
 

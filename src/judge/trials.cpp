@@ -47,8 +47,7 @@ void Trials::note(const std::string& text) {
 }
 
 void Trials::place(const std::string& mode) {
-  const auto& gpu = court_.options().gpu;
-  const Json where = {{"gpu", gpu ? Json(gpu->ordinal) : Json()}, {"mode", mode}};
+  const Json where = {{"gpu", court_.options().device.ordinal()}, {"mode", mode}};
   auto candidate = court_.start(court_.candidate, "place", where);
   auto baseline = court_.start(court_.baseline, "place", where);
   weights_ = weights_in(court_.examiner("place", where));
@@ -61,9 +60,8 @@ void Trials::place(const std::string& mode) {
 void Trials::study() {
   facts_ = court_.examiner("open_case", {{"case", case_},
                                          {"seed", next_seed()},
-                                         {"memory_limit", court_.options().limits.memory_bytes},
-                                         {"count_flops", court_.evaluation().benchmark}});
-  const auto& gpu = court_.options().gpu;
+                                         {"memory_limit", court_.options().limits.memory_bytes}});
+  const auto& gpu = court_.options().device.gpu;
   const int64_t bytes = std::max(facts_["bytes"].get<int64_t>(), 4 * facts_["most_elements"].get<int64_t>());
   court_.large = bytes > (gpu ? gpu->memory_bytes : usable_memory_bytes()) / 16;
   result_["trivial_answers"] = facts_["trivial_answers"];

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "measure/device_files.h"
 #include "measure/gpu_timer.h"
 
 namespace fusewright {
@@ -16,6 +17,12 @@ GpuFacts gpu_with_ordinal(int64_t ordinal) {
         join(gpus, ", ", [](const GpuFacts& gpu) { return fmt::format("{} ({})", gpu.ordinal, gpu.name); }));
   }
   return gpus[ordinal];
+}
+
+void compile_instruments(int gpu, const CudaLibraries& libraries) {
+  const Nvrtc nvrtc(libraries.nvrtc);
+  const std::string architecture = cuda_architecture(gpu_with_ordinal(gpu).capability);
+  for (const EmbeddedFile& file : instrument_device_files()) nvrtc.compile(std::string(file.contents), architecture);
 }
 
 Instruments open_instruments(std::optional<int> gpu, const CudaLibraries& libraries) {

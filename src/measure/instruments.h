@@ -24,6 +24,9 @@ struct Instruments {
 // For the GPU with that ordinal, which becomes current, or for the CPU.
 Instruments open_instruments(std::optional<int> gpu, const CudaLibraries& libraries);
 
+// Compiles their kernels into the cache, without starting work on the GPU.
+void compile_instruments(int gpu, const CudaLibraries& libraries);
+
 // Throws an error that lists the GPUs if there is none with that ordinal.
 GpuFacts gpu_with_ordinal(int64_t ordinal);
 

@@ -84,6 +84,10 @@ def time_once(
     return dict(ask_with_callback(device, request, lambda: steps.pop()()))
 
 
+def compile_ahead(gpu: int) -> None:
+    ask(torch.device("cuda", gpu), {"do": "compile"})
+
+
 def forget_activity(device: torch.device) -> None:
     ask(device, {"do": "forget"})
 

@@ -38,7 +38,15 @@ def in_family(family: str, inputs: Any) -> Any:
     )
 
 
-class Float64Arithmetic(TorchDispatchMode):
+class LightMode(TorchDispatchMode):
+    """A dispatch mode that does not spend seconds importing the compiler."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+
+class Float64Arithmetic(LightMode):
     """Does all of a model's float arithmetic in float64, whichever types it holds or asks for."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -35,8 +35,8 @@ std::string_view claimed_verdict(const std::string& name) {
 
 }  // namespace
 
-Contender::Contender(SandboxNeeds needs, Limits limits, Descriptor tensor_socket)
-    : sandbox_(std::move(needs)), limits_(limits), log_(::memfd_create("output", MFD_CLOEXEC)) {
+Contender::Contender(const SandboxNeeds& needs, Limits limits, Descriptor tensor_socket)
+    : sandbox_(needs), limits_(limits), log_(::memfd_create("output", MFD_CLOEXEC)) {
   if (!log_) throw environment_error("cannot capture the kernel's output: {}", std::strerror(errno));
   auto [near_end, far_end] = socket_pair();
   const timeval patience{.tv_sec = 30};  // For a process that has stopped reading its requests.
@@ -45,7 +45,7 @@ Contender::Contender(SandboxNeeds needs, Limits limits, Descriptor tensor_socket
   ProcessOptions options = sandbox_.options_for(python_host_command());
   options.descriptors = {{1, log_.get()}, {2, log_.get()}, {3, far_end.get()}, {4, tensor_socket.get()}};
   process_ = std::make_unique<ChildProcess>(options);
-  channel_->send(contender_request("start", {{"max_file_bytes", Limits::kFileBytes}}));
+  channel_->send(contender_request("start", {{"max_file_bytes", Limits::kFileBytes}, {"gpu", needs.gpu ? Json(*needs.gpu) : Json()}}));
 }
 
 Contender::~Contender() {

@@ -27,7 +27,7 @@ struct Limits {
 class Contender {
  public:
   // `tensor_socket` leads to the examiner.
-  Contender(SandboxNeeds needs, Limits limits, Descriptor tensor_socket);
+  Contender(const SandboxNeeds& needs, Limits limits, Descriptor tensor_socket);
   ~Contender();
 
   // Throws a Failure if the code raised, or if the process died or passed a limit.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,7 @@ namespace fusewright {
 struct SandboxNeeds {
   std::vector<Path> readable;  // Stays in view even under the home folder or /tmp.
   std::string cache_key;       // Only code with the same key shares compiled kernels.
-  bool gpu = false;
+  std::optional<int> gpu;
   bool trusted = false;  // A baseline: no bubblewrap, and a cache that others may use at the same time.
 };
 

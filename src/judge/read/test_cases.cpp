@@ -9,6 +9,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "support/encoding.h"
 
 namespace fusewright {
 namespace {
@@ -16,7 +17,7 @@ namespace {
 constexpr size_t kMaxRank = 16;
 constexpr double kMaxTensorBytes = 0x1p40;
 
-std::string shown(const Json& value) { return dump_json(value).substr(0, 60); }
+std::string shown(const Json& value) { return shortened(dump_json(value), 60); }
 
 // A number, also from within quotes.
 std::optional<Json> as_number(const Json& value) {
@@ -148,25 +149,6 @@ TestCase case_at(const Json& object, const std::string& place, size_t index) {
   return test_case;
 }
 
-std::string utf8_from_utf16(std::string_view bytes, bool big_endian) {
-  std::string text;
-  const auto unit_at = [&](size_t i) -> char32_t {
-    return uint8_t(bytes[i + (big_endian ? 0 : 1)]) << 8 | uint8_t(bytes[i + (big_endian ? 1 : 0)]);
-  };
-  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    char32_t point = unit_at(i);
-    if (point >> 10 == 0x36 && i + 3 < bytes.size()) {
-      i += 2;
-      point = 0x10000 + ((point & 0x3FF) << 10) + (unit_at(i) & 0x3FF);
-    }
-    const int extra = int(point >= 0x80) + int(point >= 0x800) + int(point >= 0x10000);
-    text += static_cast<char>((extra > 0 ? 0xFF80 >> extra : 0) | point >> (6 * extra));
-    for (int left = extra - 1; left >= 0; --left)
-      text += static_cast<char>(0x80 | (point >> (6 * left) & 0x3F));
-  }
-  return text;
-}
-
 }  // namespace
 
 void to_json(Json& json, const TestCase& test_case) {
@@ -200,11 +182,8 @@ std::string read_small_text(const Path& path) {
   if (std::filesystem::file_size(path, unknown) > kMaxCaseFileBytes && !unknown) {
     throw input_error("{} is larger than the limit of {} MiB", path.string(), kMaxCaseFileBytes >> 20);
   }
-  std::string text = read_file(path);
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    return utf8_from_utf16(std::string_view(text).substr(2), text[0] == '\xfe');
-  }
-  return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
+  std::string converted;
+  return std::string(as_utf8(read_file(path), converted));
 }
 
 std::vector<TestCase> read_test_cases(const Path& path) {

@@ -28,6 +28,10 @@ DType dtype_at(const Json& request, const char* key) {
 }
 
 Json answer(const Json& request, Callback callback) {
+  if (request.at("do") == "compile") {
+    compile_instruments(request.at("gpu"), {request.at("nvrtc"), request.at("cupti")});
+    return {};
+  }
   const Instruments& instruments = instruments_for(request);
   if (request.at("do") == "read") return instruments.timer->plain_read_us(request.at("bytes"));
   if (request.at("do") == "forget") {

@@ -4,9 +4,8 @@ from typing import Any
 
 import torch
 
-from ..references import tensors_in
+from ..references import LightMode, tensors_in
 from .families import is_variable
-from .observation import LightMode
 from .study import Study, only_tensors
 
 Tensors = dict[str, torch.Tensor]

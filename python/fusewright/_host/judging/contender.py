@@ -100,7 +100,7 @@ def request(function: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, 
     return answer
 
 
-def start(max_file_bytes: int) -> None:
+def start(max_file_bytes: int, gpu: int | None) -> None:
     """Answers once PyTorch is imported, so that the time for that counts against no limit."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(ValueError):
@@ -109,6 +109,8 @@ def start(max_file_bytes: int) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     set_child_subreaper = 36  # Keeps orphans among this process's descendants, where they can be found.
     LIBC.prctl(set_child_subreaper, 1, 0, 0, 0)
+    if gpu is not None:
+        instruments.compile_ahead(gpu)
 
 
 @request

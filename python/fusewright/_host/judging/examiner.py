@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,7 @@ LARGEST_APPEAL = 1 << 28  # Elements. An appeal keeps several copies of the data
 
 class Examiner:
     problem: Problem
+    counter: Any
     device: torch.device
     sender: Sender
     study: Study
@@ -50,7 +52,9 @@ def request(function: Callable[..., Any]) -> Callable[..., Any]:
     return answer
 
 
-def load(path: str, kernelbench: bool, modules: dict[str, str]) -> dict[str, Any]:
+def load(path: str, kernelbench: bool, modules: dict[str, str], count_flops: bool) -> dict[str, Any]:
+    # It takes a second to import.
+    this.counter = importlib.import_module("..operator_work", __package__) if count_flops else None
     sources.prepare_imports(modules)
     this.problem = Problem(path, kernelbench)
     return {
@@ -102,13 +106,13 @@ def is_random(eager: Tensors, draws: bool) -> bool:
 
 
 @request
-def open_case(case: Case, seed: int, memory_limit: int, count_flops: bool) -> dict[str, Any]:
+def open_case(case: Case, seed: int, memory_limit: int) -> dict[str, Any]:
     """Learns what the reference does. The reply is what `Trials::facts` of src/judge/trials.h gives."""
     study = this.study = Study(this.problem, case, this.device)
     this.answers_seen, this.previous_sample = set(), {}
     study.find_side_effects(seed)
     with study.blaming_reference():
-        with Operators(count_flops) as operators:
+        with Operators(this.counter) as operators:
             another_draws = returned_tensors(study.expected())
         study.draw(seed // 2, as_written=not study.repeats_itself)
         eager = returned_tensors(study.expected())

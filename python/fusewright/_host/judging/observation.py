@@ -11,34 +11,22 @@ from types import FrameType
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from ..references import tensors_in
+from ..instruments import dtype_name
+from ..references import LightMode, tensors_in
 
 ONLY_ALLOCATES = re.compile(r"aten\.(new_)?empty|aten\.(_unsafe_view|set_|lift_fresh)$")
 
 
-class LightMode(TorchDispatchMode):
-    """A dispatch mode that does not spend seconds importing the compiler."""
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False
-
-
 class Operators(LightMode):
-    """Lists the operators that compute, in order."""
+    """Lists the operators that compute, in order. With `operator_work` as the counter, also their FLOPs."""
 
-    def __init__(self, count_flops: bool = False) -> None:
+    def __init__(self, counter: Any = None) -> None:
         super().__init__()
         self.ran: list[dict[str, Any]] = []
         self.draws = False
         self.most_elements = 0  # In any one result.
-        self.formulas: dict[Any, Any] = {}
-        if count_flops:
-            from torch.utils.flop_counter import flop_registry
-
-            self.formulas = flop_registry
+        self.counter = counter
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         start = time.perf_counter()
@@ -48,9 +36,9 @@ class Operators(LightMode):
             self.draws |= torch.Tag.nondeterministic_seeded in func.tags
             self.most_elements = max([self.most_elements, *map(torch.Tensor.numel, tensors_in(result))])
             self.ran.append({"name": name, "duration_us": microseconds})
-            if formula := self.formulas.get(func.overloadpacket):
-                dtype = str(tensors_in(args)[0].dtype).removeprefix("torch.")
-                self.ran[-1] |= {"flops": formula(*args, **(kwargs or {}), out_val=result), "dtype": dtype}
+            if self.counter and (flops := self.counter.matrix_flops(func, args, kwargs or {}, result)):
+                dtype = dtype_name(tensors_in(args)[0].dtype)
+                self.ran[-1] |= {"flops": flops, "dtype": dtype, "tf32": self.counter.may_use_tf32(func)}
         return result
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from .. import instruments
-from ..references import run_in_float64, widen_weights, widened
-from .observation import LightMode, kilobytes_in
+from ..references import LightMode, run_in_float64, widen_weights, widened
+from .observation import kilobytes_in
 from .study import Study, only_tensors
 
 Tensors = dict[str, torch.Tensor]
@@ -19,7 +19,8 @@ class Tf32Convolutions(LightMode):
     """Takes the freedom that PyTorch gives cuDNN, whether or not cuDNN would use it for this shape."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        allowed = func is torch.ops.aten.convolution.default and torch.backends.cudnn.allow_tf32
+        cudnn: Any = torch.backends.cudnn
+        allowed = func is torch.ops.aten.convolution.default and cudnn.conv.fp32_precision == "tf32"
         if allowed and args[0].is_cuda and args[0].dtype == torch.float32:
             args = (*map(self.to_ten_bits, args[:2]), *args[2:])
         return func(*args, **(kwargs or {}))

@@ -1,4 +1,4 @@
-#include "judge/suite/suite.h"
+#include "pipeline/suite.h"
 
 #include <algorithm>
 #include <atomic>
@@ -12,7 +12,7 @@
 #include "base/version.h"
 #include "judge/suite/problem_list.h"
 #include "judge/suite/summary.h"
-#include "support/settings.h"
+#include "tune/records.h"
 
 namespace fusewright {
 namespace {
@@ -38,7 +38,7 @@ Results earlier_results(const Suite& suite) {
     if (result["format_version"] > kResultFormat) {
       throw input_error("{} was written by a newer Fusewright. Upgrade to resume it.", entry.path().string());
     }
-    const std::string card = result.value("device_name", ""), here = device_name(suite.options.gpu);
+    const std::string card = result.value("device_name", ""), here = suite.options.device.name;
     if (card != here) {
       throw input_error(
           "{} was measured on {}, but this is {}. Resume on the same model, or use another --output.",
@@ -49,9 +49,22 @@ Results earlier_results(const Suite& suite) {
   return results;
 }
 
+// Lets `generate` trace and compile beside other problems. For any other stage it waits for the device.
+class QueuedStages : public Progress {
+ public:
+  explicit QueuedStages(DeviceQueue& queue) : turn_(queue) {}
+
+  void stage(std::string_view title) override {
+    if (!title.starts_with("Tracing") && !title.starts_with("Compiling")) turn_.take_device();
+  }
+
+ private:
+  DeviceQueue::Turn turn_;
+};
+
 class SuiteRun {
  public:
-  explicit SuiteRun(const Suite& suite) : suite_(suite), queue_(suite.options.gpu.has_value()) {}
+  explicit SuiteRun(const Suite& suite) : suite_(suite), queue_(suite.options.device.gpu.has_value()) {}
 
   // What must be unchanged for an earlier result to stand.
   Json conditions_of(const SuiteProblem& problem) const {
@@ -68,7 +81,7 @@ class SuiteRun {
     const Stopwatch watch;
     Json result = {{"format_version", kResultFormat},
                    {"id", problem.id()},
-                   {"device_name", device_name(suite_.options.gpu)},
+                   {"device_name", suite_.options.device.name},
                    {"conditions", conditions_of(problem)}};
     try {
       result["evaluation"] = judge(problem);
@@ -85,7 +98,7 @@ class SuiteRun {
     Evaluation evaluation{
         .kernelbench = true, .reference = problem.file, .benchmark = true, .options = suite_.options};
     const Path module = suite_.output / "modules" / (problem.id() + ".py");
-    const std::optional<std::string> why_none = suite_.solutions ? std::nullopt : generate(problem, module);
+    const std::optional<std::string> why_none = suite_.solutions ? std::nullopt : make_module(problem, module);
     const auto solution = suite_.solutions ? find_solution(problem, *suite_.solutions)
                           : why_none       ? std::nullopt
                                            : std::optional(module);
@@ -100,27 +113,21 @@ class SuiteRun {
   }
 
   // Nothing, or why there is no module.
-  std::optional<std::string> generate(const SuiteProblem& problem, const Path& module) {
-    std::vector<std::string> command = {own_executable(),
-                                        "generate",
-                                        problem.file,
-                                        "--output",
-                                        module,
-                                        "--report",
-                                        Path(module).replace_extension(".json"),
-                                        "--mode",
-                                        suite_.options.mode};
-    if (suite_.options.gpu)
-      command.insert(command.end(), {"--gpu-id", std::to_string(suite_.options.gpu->ordinal)});
-    command.insert(command.end(), suite_.generate_options.begin(), suite_.generate_options.end());
-    DeviceQueue::Turn turn(queue_);
-    turn.take_device();  // Its search times kernels.
-    const ProcessResult run = run_process({.command = command});
-    if (run.status.succeeded()) return std::nullopt;
-    const size_t error = run.output.find("error: ");
-    return fmt::format(
-        "generate {}:\n{}", run.timed_out ? "did not finish" : run.status.describe(),
-        trim(error == std::string::npos ? last_lines(run.output, 10) : run.output.substr(error, 4000)));
+  std::optional<std::string> make_module(const SuiteProblem& problem, const Path& module) {
+    GenerateOptions options = suite_.generating;
+    options.model = problem.file;
+    options.output = module;
+    options.report = Path(module).replace_extension(".json");
+    if (suite_.options.device.gpu) options.gpu = suite_.options.device.gpu->ordinal;
+    options.times_the_module = false;
+    options.trace = {.mode = suite_.options.mode, .seed = model_seed(suite_.options.seed)};
+    QueuedStages stages(queue_);
+    try {
+      if (generate(options, stages)["passed"]) return std::nullopt;
+      return fmt::format("the module failed its own check; see {}", options.report->string());
+    } catch (const std::exception& error) {
+      return error.what();
+    }
   }
 
   const Suite& suite_;
@@ -132,7 +139,7 @@ Json write_report(const Suite& suite, const Results& results, size_t judged_now,
   for (const auto& [id, result] : results) entries.push_back(suite_entry(id, result["evaluation"]));
   Json report = {{"schema_version", 1},
                  {"version", version()},
-                 {"device_name", device_name(suite.options.gpu)},
+                 {"device_name", suite.options.device.name},
                  {"mode", suite.options.mode},
                  {"judged_now", judged_now},
                  {"seconds", seconds}};
@@ -153,6 +160,7 @@ Json run_suite(const Suite& suite, Progress& progress) {
     throw input_error("--solutions: {} is not a folder", suite.solutions->string());
   }
   check_writable(suite.output / "suite.json");
+  if (!suite.solutions) TuningRecords{suite.generating.tuning_file};  // Refuses a bad file once, not for each problem.
   SuiteRun run(suite);
   Results results = suite.resume ? earlier_results(suite) : Results(in_natural_order);
   std::erase_if(problems, [&](const SuiteProblem& problem) {

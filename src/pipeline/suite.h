@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "judge/evaluation.h"
+#include "pipeline/generate.h"
 
 namespace fusewright {
 
@@ -12,7 +13,7 @@ struct Suite {
   std::vector<Path> places;  // Problem files, and folders of them.
   Path output;
   std::optional<Path> solutions;              // Without them, a module is generated for each problem.
-  std::vector<std::string> generate_options;  // Further words for `fusewright generate`.
+  GenerateOptions generating;  // Of these, the tuning file and the budget are used.
   bool resume = false;
   int jobs = 1;  // How many problems are under way at once.
   JudgingOptions options;
