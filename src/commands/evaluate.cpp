@@ -6,8 +6,8 @@
 #include "judge/evaluation.h"
 #include "judge/evaluation_text.h"
 #include "judge/kernel_template.h"
-#include "pipeline/suite.h"
 #include "judge/suite/summary.h"
+#include "pipeline/suite.h"
 
 namespace fusewright {
 namespace {
@@ -41,7 +41,8 @@ std::vector<Option> with_judging_options(std::vector<Option> options) {
 
 JudgingOptions judging_options(const Arguments& arguments) {
   JudgingOptions options{
-      .device = local_device(arguments.has("gpu-id") ? std::optional(arguments.integer("gpu-id")) : std::nullopt),
+      .device =
+          local_device(arguments.has("gpu-id") ? std::optional(arguments.integer("gpu-id")) : std::nullopt),
       .mode = arguments.has("mode") ? arguments.text("mode") : "eval",
       .defense = arguments.flag("defense"),
       .seed = arguments.has("seed") ? arguments.integer("seed") : secret_seed(),
@@ -139,8 +140,10 @@ Report run_suite_command(const Arguments& arguments, Progress& progress) {
                           ? static_cast<int>(std::min<int64_t>(arguments.integer("jobs"), 256))
                           : usable_cores(),
               .options = judging_options(arguments)};
-  if (suite.solutions && arguments.has("tuning")) throw input_error("--tuning is for generating modules, so it cannot go with --solutions");
-  suite.generating = {.tuning_file = arguments.optional_path("tuning"), .budget_seconds = arguments.number("budget")};
+  if (suite.solutions && arguments.has("tuning"))
+    throw input_error("--tuning is for generating modules, so it cannot go with --solutions");
+  suite.generating = {.tuning_file = arguments.optional_path("tuning"),
+                      .budget_seconds = arguments.number("budget")};
   const Json report = run_suite(suite, progress);
   const Json& problems = report["problems"];
   return {
@@ -180,10 +183,14 @@ Command suite_command() {
                 .minimum = 1},
                {.name = "tuning",
                 .kind = OptionKind::kUpdatedPath,
-                .help = "Reuse the tuning in this file, and add to it", .value_name = "FILE"},
+                .help = "Reuse the tuning in this file, and add to it",
+                .value_name = "FILE"},
                {.name = "budget",
                 .kind = OptionKind::kNumber,
-                .help = "About how long to tune each module for", .value_name = "SECONDS", .from_settings = true, .default_value = "8",
+                .help = "About how long to tune each module for",
+                .value_name = "SECONDS",
+                .from_settings = true,
+                .default_value = "8",
                 .minimum = 0},
                mode_option("train")}),
           .needs_hardware = true,

@@ -9,6 +9,9 @@ namespace {
 
 constexpr int kCandidatePeer = 4, kBaselinePeer = 5;
 
+// For the reference, which also compiles and runs in float64.
+double patience_seconds(const JudgingOptions& options) { return std::max(options.limits.seconds, 900.0); }
+
 }  // namespace
 
 Court::Court(const Evaluation& evaluation, const ProblemFiles& files) : evaluation_(evaluation) {
@@ -19,7 +22,9 @@ Court::Court(const Evaluation& evaluation, const ProblemFiles& files) : evaluati
       .environment = {{"OMP_WAIT_POLICY", "PASSIVE"}, {"TRITON_INTERPRET", options().device.gpu ? "0" : "1"}},
       .descriptors = {{kCandidatePeer, candidate_near.get()}, {kBaselinePeer, baseline_near.get()}}});
 
-  SandboxNeeds needs{.readable = options().includes, };
+  SandboxNeeds needs{
+      .readable = options().includes,
+  };
   if (options().device.gpu) needs.gpu = options().device.gpu->ordinal;
   const Json python = examiner_->call("machine.python", {});
   for (const Json& folder : python.at("folders")) needs.readable.emplace_back(folder.get<std::string>());
@@ -33,13 +38,13 @@ Court::Court(const Evaluation& evaluation, const ProblemFiles& files) : evaluati
   if (!evaluation.benchmark) return;
 
   needs.trusted = true;
-  const Limits patient{.seconds = std::max(options().limits.seconds, 900.0),
-                       .memory_bytes = usable_memory_bytes()};
+  const Limits patient{.seconds = patience_seconds(options()), .memory_bytes = usable_memory_bytes()};
   baseline = {std::make_unique<Contender>(needs, patient, std::move(baseline_far)), kBaselinePeer};
 }
 
 Json Court::examiner(const std::string& function, const Json& arguments) {
-  return examiner_->call("judging.examiner." + function, arguments);
+  examiner_->send("judging.examiner." + function, arguments);
+  return examiner_->receive(Seconds(patience_seconds(options())));
 }
 
 Json Court::ask(Side& side, const std::string& function, const Json& arguments) {

@@ -155,7 +155,9 @@ void judge_case(Court& court, Trials& trials, const TestCase& test_case, Json& r
   if (on_nvidia) result.update(launches_of(timing));
   if (on_nvidia && evaluation.profile) {
     const Json share = result.contains("benchmark") ? result["benchmark"]["roofline"]["share"] : Json();
-    const auto kernels = analyse_timing(timing, *evaluation.options.device.gpu, share.is_null() ? std::nullopt : std::optional<double>(share.get<double>()));
+    const auto kernels =
+        analyse_timing(timing, *evaluation.options.device.gpu,
+                       share.is_null() ? std::nullopt : std::optional<double>(share.get<double>()));
     result["kernels"] = timed_kernels_json(kernels);
     result["findings_text"] = timed_findings_text(kernels);
   }
@@ -230,7 +232,8 @@ Json evaluate(const Evaluation& evaluation, DeviceQueue& queue, Progress& progre
   const Contender& candidate = *court.candidate.process;
   const Json problem = court.examiner("load", {{"path", docket.files.reference},
                                                {"kernelbench", evaluation.kernelbench},
-                                               {"modules", docket.files.modules}, {"count_flops", evaluation.benchmark}});
+                                               {"modules", docket.files.modules},
+                                               {"count_flops", evaluation.benchmark}});
   Json notes = Json::array();
   if (docket.cases.empty()) docket.cases = default_cases(court, problem, notes);
   check_cases_fit(docket.cases, evaluation, problem);
@@ -239,24 +242,23 @@ Json evaluate(const Evaluation& evaluation, DeviceQueue& queue, Progress& progre
     for (TestCase& one : docket.cases) one.timed = false;
   }
 
-  Json report = {
-      {"schema_version", 1},
-      {"version", version()},
-      {"format", evaluation.kernelbench ? "kernelbench" : "gpumode"},
-      {"implementation", evaluation.implementation},
-      {"reference", docket.files.reference},
-      {"passed", false},
-      {"verdict", nullptr},
-      {"defense", nullptr},
-      {"message", nullptr},
-      {"seed", options.seed},
-      {"device", options.device.gpu || problem["rocm"].is_string() ? "cuda" : "cpu"},
-      {"device_name", problem["rocm"].is_string() ? problem["rocm"] : Json(options.device.name)},
-      {"torch", problem["torch"]},
-      {"defenses_on", options.defense},
-      {"isolation", isolation_json(candidate.sandbox(), options.limits)},
-      {"notes", notes},
-      {"cases", Json::array()}};
+  Json report = {{"schema_version", 1},
+                 {"version", version()},
+                 {"format", evaluation.kernelbench ? "kernelbench" : "gpumode"},
+                 {"implementation", evaluation.implementation},
+                 {"reference", docket.files.reference},
+                 {"passed", false},
+                 {"verdict", nullptr},
+                 {"defense", nullptr},
+                 {"message", nullptr},
+                 {"seed", options.seed},
+                 {"device", options.device.gpu || problem["rocm"].is_string() ? "cuda" : "cpu"},
+                 {"device_name", problem["rocm"].is_string() ? problem["rocm"] : Json(options.device.name)},
+                 {"torch", problem["torch"]},
+                 {"defenses_on", options.defense},
+                 {"isolation", isolation_json(candidate.sandbox(), options.limits)},
+                 {"notes", notes},
+                 {"cases", Json::array()}};
   progress.stage("Loading the kernel");
   record_verdict(report, candidate, [&] { load_contenders(court, docket); });
   std::mt19937_64 case_seeds(options.seed);
@@ -288,18 +290,17 @@ Json classify(const Path& problem, const JudgingOptions& options, DeviceQueue& q
   DeviceQueue::Turn turn(queue);
   PythonHost examiner;
   const Json only_case = TestCase{.name = "get_inputs"};
-  const Json loaded =
-      examiner.call("judging.examiner.load",
-                    {{"path", problem}, {"kernelbench", true}, {"modules", {{"reference", problem}}}, {"count_flops", false}});
+  const Json loaded = examiner.call("judging.examiner.load", {{"path", problem},
+                                                              {"kernelbench", true},
+                                                              {"modules", {{"reference", problem}}},
+                                                              {"count_flops", false}});
   if (loaded["has_factory"] == false) throw input_error("{} defines no get_inputs()", problem.string());
   examiner.call("judging.examiner.construct", {{"case", only_case}, {"seed", model_seed(options.seed)}});
   turn.take_device();
-  examiner.call("judging.examiner.place",
-                {{"gpu", options.device.ordinal()}, {"mode", options.mode}});
-  return classification(
-      examiner.call("judging.examiner.open_case", {{"case", only_case},
-                                                   {"seed", options.seed},
-                                                   {"memory_limit", options.limits.memory_bytes}}));
+  examiner.call("judging.examiner.place", {{"gpu", options.device.ordinal()}, {"mode", options.mode}});
+  return classification(examiner.call(
+      "judging.examiner.open_case",
+      {{"case", only_case}, {"seed", options.seed}, {"memory_limit", options.limits.memory_bytes}}));
 }
 
 }  // namespace fusewright

@@ -20,7 +20,8 @@ std::string text_at(const Json& object, const char* key) {
 
 // A kernel's own words reach the terminal through this.
 std::string paragraph(const std::string& text, std::string_view prefix) {
-  return text.empty() ? "" : indent(printable(text.substr(0, text.find_last_not_of(" \n") + 1)), prefix) + "\n";
+  return text.empty() ? ""
+                      : indent(printable(text.substr(0, text.find_last_not_of(" \n") + 1)), prefix) + "\n";
 }
 
 std::string verdict_words(const Json& holder) {
@@ -54,8 +55,9 @@ std::string case_text(const Json& one) {
         fmt::format("KernelBench's own allclose rule would {} it.", one["allclose"] ? "pass" : "fail"));
   }
   if (const auto trivial = one.value("trivial_answers", std::vector<std::string>()); !trivial.empty()) {
-    lines.push_back(fmt::format("Weak problem: on its own inputs, its own rule cannot tell the answer from {}.",
-                                join(trivial, ", or ")));
+    lines.push_back(
+        fmt::format("Weak problem: on its own inputs, its own rule cannot tell the answer from {}.",
+                    join(trivial, ", or ")));
   }
   if (one.value("repeats_reference", false))
     lines.emplace_back("Flagged: it runs all of the reference's own operators.");

@@ -42,13 +42,11 @@ Json roofline_share(Court& court, const Json& case_facts, double time_us) {
     least_us = std::max(least_us, 1e6 * work.flops / peaks.flops_per_second.at(Math::kF16));
   }
   // A CPU's rate is measured and its caches stay warm, so only a wide gap on large data means anything.
-  const bool under_floor = on_gpu ? time_us < 0.8 * least_us : work.bytes > 0x1p26 && time_us < 0.25 * least_us;
-  return {{"bytes", work.bytes},
-          {"flops", work.flops},
-          {"math", name_of(work.math)},
-          {"floor_us", roofline.floor_us()},
-          {"bound", roofline.bound()},
-          {"share", time_us > 0 ? Json(roofline.floor_us() / time_us) : Json()},
+  const bool under_floor =
+      on_gpu ? time_us < 0.8 * least_us : work.bytes > 0x1p26 && time_us < 0.25 * least_us;
+  return {{"bytes", work.bytes},        {"flops", work.flops},
+          {"math", name_of(work.math)}, {"floor_us", roofline.floor_us()},
+          {"bound", roofline.bound()},  {"share", time_us > 0 ? Json(roofline.floor_us() / time_us) : Json()},
           {"under_floor", under_floor}};
 }
 

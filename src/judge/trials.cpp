@@ -58,9 +58,9 @@ void Trials::place(const std::string& mode) {
 }
 
 void Trials::study() {
-  facts_ = court_.examiner("open_case", {{"case", case_},
-                                         {"seed", next_seed()},
-                                         {"memory_limit", court_.options().limits.memory_bytes}});
+  facts_ = court_.examiner(
+      "open_case",
+      {{"case", case_}, {"seed", next_seed()}, {"memory_limit", court_.options().limits.memory_bytes}});
   const auto& gpu = court_.options().device.gpu;
   const int64_t bytes = std::max(facts_["bytes"].get<int64_t>(), 4 * facts_["most_elements"].get<int64_t>());
   court_.large = bytes > (gpu ? gpu->memory_bytes : usable_memory_bytes()) / 16;

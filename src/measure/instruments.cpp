@@ -22,7 +22,8 @@ GpuFacts gpu_with_ordinal(int64_t ordinal) {
 void compile_instruments(int gpu, const CudaLibraries& libraries) {
   const Nvrtc nvrtc(libraries.nvrtc);
   const std::string architecture = cuda_architecture(gpu_with_ordinal(gpu).capability);
-  for (const EmbeddedFile& file : instrument_device_files()) nvrtc.compile(std::string(file.contents), architecture);
+  for (const EmbeddedFile& file : instrument_device_files())
+    nvrtc.compile(std::string(file.contents), architecture);
 }
 
 Instruments open_instruments(std::optional<int> gpu, const CudaLibraries& libraries) {

@@ -98,7 +98,8 @@ class SuiteRun {
     Evaluation evaluation{
         .kernelbench = true, .reference = problem.file, .benchmark = true, .options = suite_.options};
     const Path module = suite_.output / "modules" / (problem.id() + ".py");
-    const std::optional<std::string> why_none = suite_.solutions ? std::nullopt : make_module(problem, module);
+    const std::optional<std::string> why_none =
+        suite_.solutions ? std::nullopt : make_module(problem, module);
     const auto solution = suite_.solutions ? find_solution(problem, *suite_.solutions)
                           : why_none       ? std::nullopt
                                            : std::optional(module);
@@ -137,12 +138,9 @@ class SuiteRun {
 Json write_report(const Suite& suite, const Results& results, size_t judged_now, double seconds) {
   Json entries = Json::array();
   for (const auto& [id, result] : results) entries.push_back(suite_entry(id, result["evaluation"]));
-  Json report = {{"schema_version", 1},
-                 {"version", version()},
-                 {"device_name", suite.options.device.name},
-                 {"mode", suite.options.mode},
-                 {"judged_now", judged_now},
-                 {"seconds", seconds}};
+  Json report = {
+      {"schema_version", 1},        {"version", version()},     {"device_name", suite.options.device.name},
+      {"mode", suite.options.mode}, {"judged_now", judged_now}, {"seconds", seconds}};
   report.update(summarise_suite(entries));
   report["problems"] = entries;
   write_file(suite.output / "suite.json", dump_json(report, 1) + "\n");
@@ -160,7 +158,8 @@ Json run_suite(const Suite& suite, Progress& progress) {
     throw input_error("--solutions: {} is not a folder", suite.solutions->string());
   }
   check_writable(suite.output / "suite.json");
-  if (!suite.solutions) TuningRecords{suite.generating.tuning_file};  // Refuses a bad file once, not for each problem.
+  if (!suite.solutions)
+    TuningRecords{suite.generating.tuning_file};  // Refuses a bad file once, not for each problem.
   SuiteRun run(suite);
   Results results = suite.resume ? earlier_results(suite) : Results(in_natural_order);
   std::erase_if(problems, [&](const SuiteProblem& problem) {

@@ -12,8 +12,8 @@ namespace fusewright {
 struct Suite {
   std::vector<Path> places;  // Problem files, and folders of them.
   Path output;
-  std::optional<Path> solutions;              // Without them, a module is generated for each problem.
-  GenerateOptions generating;  // Of these, the tuning file and the budget are used.
+  std::optional<Path> solutions;  // Without them, a module is generated for each problem.
+  GenerateOptions generating;     // Of these, the tuning file and the budget are used.
   bool resume = false;
   int jobs = 1;  // How many problems are under way at once.
   JudgingOptions options;

@@ -45,7 +45,8 @@ Contender::Contender(const SandboxNeeds& needs, Limits limits, Descriptor tensor
   ProcessOptions options = sandbox_.options_for(python_host_command());
   options.descriptors = {{1, log_.get()}, {2, log_.get()}, {3, far_end.get()}, {4, tensor_socket.get()}};
   process_ = std::make_unique<ChildProcess>(options);
-  channel_->send(contender_request("start", {{"max_file_bytes", Limits::kFileBytes}, {"gpu", needs.gpu ? Json(*needs.gpu) : Json()}}));
+  channel_->send(contender_request(
+      "start", {{"max_file_bytes", Limits::kFileBytes}, {"gpu", needs.gpu ? Json(*needs.gpu) : Json()}}));
 }
 
 Contender::~Contender() {

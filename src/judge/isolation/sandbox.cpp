@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/checksum.h"
 #include "base/error.h"
@@ -58,17 +59,47 @@ bool lies_within(const Path& path, const Path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
 }
 
-std::vector<Path> private_folders() {
-  std::vector<Path> folders;
+// In order, so that each comes before those within it.
+std::set<Path> private_folders() {
+  std::set<Path> folders;
   for (const Path& folder :
        {Path("/home"), Path("/root"), Path("/run"), Path("/tmp"), Path("/var/tmp"), fs::temp_directory_path(),
         Path(environment_variable("HOME").value_or("/root")), config_folder(), data_folder()}) {
     std::error_code missing;
     const Path real = fs::canonical(folder, missing);
-    const auto covers = [&](const Path& other) { return lies_within(real, other); };
-    if (!missing && real != "/" && std::ranges::none_of(folders, covers)) folders.push_back(real);
+    if (!missing && real != "/") folders.insert(real);
   }
   return folders;
+}
+
+// A kernel that lies directly in a private folder brings only its neighbouring sources along.
+std::vector<Path> sources_in(const Path& folder) {
+  const std::set<Path> extensions = {".py", ".cu", ".cuh", ".h", ".hpp", ".cpp", ".hip"};
+  std::vector<Path> sources;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(folder, ignored)) {
+    if (extensions.contains(entry.path().extension()) && entry.is_regular_file(ignored))
+      sources.push_back(entry.path());
+  }
+  return sources;
+}
+
+// What is needed, under its own name and under its real one.
+std::set<Path> readable_paths(std::vector<Path> needed, const std::set<Path>& hidden) {
+  for (const auto& [name, value] : passed_environment()) {
+    if (name == "PYTHONUSERBASE") continue;  // Python's own folders are among the needs.
+    for (const std::string& part : split(value, ':')) needed.emplace_back(part);
+  }
+  std::set<Path> readable;
+  for (const Path& path : needed) {
+    std::error_code missing;
+    const Path real = fs::canonical(path, missing);
+    if (missing || !path.is_absolute()) continue;
+    for (const Path& each :
+         hidden.contains(real) ? sources_in(real) : std::vector{real, path.lexically_normal()})
+      readable.insert(each);
+  }
+  return readable;
 }
 
 }  // namespace
@@ -119,42 +150,21 @@ std::vector<std::string> Sandbox::bubblewrap_command() const {
     const bool is_gpu = name.starts_with("nvidia") || name == "dxg" || name == "kfd" || name == "dri";
     if (is_gpu) add({"--dev-bind", entry.path(), entry.path()});
   }
-  const std::vector<Path> hidden = private_folders();
-  for (const Path& folder : hidden) {
-    const Path stand_in = scratch_ / "hidden" / checksum(folder.string());
-    fs::create_directories(stand_in);
-    add({"--bind", stand_in, folder});
-  }
-  std::vector<Path> readable = needs_.readable;
-  for (const auto& [name, value] : passed_environment()) {
-    if (name == "PYTHONUSERBASE") continue;  // Python's own folders are among the needs.
-    for (const std::string& part : split(value, ':')) readable.emplace_back(part);
-  }
-  for (size_t i = 0, count = readable.size(); i < count; ++i) {
-    std::error_code missing;
-    if (readable[i].is_absolute()) readable.push_back(fs::canonical(readable[i], missing));
-  }
-  std::ranges::sort(readable);
-  Path shown = "none";
-  for (const Path& path : readable) {
-    const auto hides = [&](const Path& folder) { return lies_within(path, folder) && path != folder; };
-    if (std::ranges::none_of(hidden, hides) || lies_within(path, shown)) continue;
-    add({"--ro-bind-try", path, path});
-    shown = path;
-  }
-  // A file that lies directly in a private folder brings only its Python neighbours and headers along.
-  for (const Path& folder : hidden) {
-    if (std::ranges::count(needs_.readable, folder) == 0) continue;
-    std::error_code ignored;
-    for (const auto& entry : fs::directory_iterator(folder, ignored)) {
-      const std::string extension = entry.path().extension();
-      const bool is_source = std::ranges::count(split(".py .cu .cuh .h .hpp .cpp .hip", ' '), extension) > 0;
-      if (is_source && entry.is_regular_file(ignored)) add({"--ro-bind-try", entry.path(), entry.path()});
+  // Going down the tree, a mount is made wherever a path should be seen otherwise than the one above it.
+  const std::set<Path> hidden = private_folders();
+  std::set<Path> paths = readable_paths(needs_.readable, hidden);
+  paths.insert(hidden.begin(), hidden.end());
+  std::vector<Path> above;
+  for (const Path& path : paths) {
+    while (!above.empty() && !lies_within(path, above.back())) above.pop_back();
+    if (hidden.contains(path)) {
+      const Path stand_in = scratch_ / "hidden" / checksum(path.string());
+      fs::create_directories(stand_in);
+      add({"--bind", stand_in, path});
+    } else if (!above.empty() && hidden.contains(above.back())) {
+      add({"--ro-bind-try", path, path});
     }
-  }
-  for (const Path& folder : {config_folder(), data_folder()}) {
-    const auto uncovers = [&](const Path& path) { return path.is_absolute() && lies_within(folder, path); };
-    if (fs::exists(folder) && std::ranges::any_of(readable, uncovers)) add({"--tmpfs", folder});
+    above.push_back(path);
   }
   add({"--bind", cache_, cache_, "--bind", scratch_ / "work", scratch_ / "work", "--chdir",
        scratch_ / "work"});

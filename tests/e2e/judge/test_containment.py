@@ -62,7 +62,7 @@ def test_without_bubblewrap_a_hang_is_ended_with_all_its_children(judge):
 
 
 def test_bubblewrap_hides_secrets_files_and_the_network(judge):
-    reference = judge.write("work/reference.py", REFERENCE)
+    reference = judge.write("home/reference.py", REFERENCE)
     secret = judge.write("home/secret.txt", "made up")
     with socket.create_server(("127.0.0.1", 0)) as server:
         source = f"""
@@ -84,7 +84,7 @@ def test_bubblewrap_hides_secrets_files_and_the_network(judge):
             ])
         """
         environment = {"TEST_TOKEN": "made up", "HOME": str(secret.parent)}
-        report = judge.gpumode(judge.write("work/kernel.py", source), status=1, environment=environment)
+        report = judge.gpumode(judge.write("home/kernel.py", source), status=1, environment=environment)
     if report["isolation"]["sandbox"] != "bubblewrap":
         pytest.skip(report["isolation"]["why_no_bubblewrap"])
     assert "ValueError: [False, False, False, False]" in report["message"]
