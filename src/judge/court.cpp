@@ -52,10 +52,10 @@ Json Court::ask(Side& side, const std::string& function, const Json& arguments) 
     return side.process->ask(function, arguments);
   } catch (const Failure& failure) {
     if (&side == &baseline) throw environment_error("the baseline failed: {}", failure.what());
-    if (failure.verdict() != verdict::kOutOfMemory || !large || !options().device.gpu) throw;
+    if (failure.verdict() != verdict::kOutOfMemory || !large) throw;
     throw Failure(
         verdict::kNotJudged,
-        fmt::format("the GPU's memory ran out, and the judge holds much of it:\n{}", failure.what()));
+        fmt::format("memory ran out, and the judge holds much of it:\n{}", failure.what()));
   }
 }
 

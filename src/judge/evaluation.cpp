@@ -140,9 +140,7 @@ void judge_case(Court& court, Trials& trials, const TestCase& test_case, Json& r
   trials.run();
   const bool on_nvidia = evaluation.options.device.gpu.has_value();
   Json timing = trials.last_reply().at("timing");
-  if (evaluation.benchmark && test_case.timed && trials.interpreted()) {
-    trials.note("It ran in Triton's interpreter, so it was not timed.");
-  } else if (evaluation.benchmark && test_case.timed) {
+  if (evaluation.benchmark && test_case.timed && !trials.interpreted()) {
     progress.stage("Timing " + test_case.name);
     result["benchmark"] = run_benchmark(court, trials);
     timing = result["benchmark"]["kernel"];

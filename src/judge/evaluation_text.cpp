@@ -50,6 +50,7 @@ std::string case_text(const Json& one) {
   std::string text = paragraph(text_at(one, "name") + ": " + join(parts, ", "), "  ");
   std::vector<std::string> lines = {text_at(one, "message")};
   for (const Json& note : one["notes"]) lines.push_back(note);
+  if (one.contains("interpreted")) lines.push_back("Ran in Triton's interpreter, untimed: " + join(one["interpreted"].get<std::vector<std::string>>(), ", "));
   if (one.contains("allclose")) {
     lines.push_back(
         fmt::format("KernelBench's own allclose rule would {} it.", one["allclose"] ? "pass" : "fail"));
@@ -111,7 +112,6 @@ std::string profile_text(const Json& one) {
                  shortened(text_at(launch, "name"), kLongestKernelName)});
     }
   } else {
-    for (const Json& name : one.value("interpreted", Json::array())) table.add({"interpreted", name});
     for (const Json& ran : one.value("operators", Json::array())) {
       table.add({format_microseconds(ran.value("duration_us", 0.0)), text_at(ran, "name")});
     }
@@ -135,7 +135,7 @@ std::string evaluation_text(const Json& report) {
   for (const Json& one : cases) {
     const std::string name = paragraph(text_at(one, "name") + ":", "");
     if (one.contains("benchmark")) text += "\nPerformance on " + name + benchmark_text(one["benchmark"]);
-    if (one.contains("launches") || one.contains("operators") || one.contains("interpreted")) {
+    if (one.contains("launches") || one.contains("operators")) {
       text += "\nRun for " + name + profile_text(one);
     }
   }

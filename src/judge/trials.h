@@ -30,7 +30,8 @@ class Trials {
   const Json& facts() const { return facts_; }
   // Of the candidate's last call.
   const Json& last_reply() const { return reply_; }
-  bool interpreted() const { return !reply_.value("interpreted", Json()).empty(); }
+  // With a GPU at hand, a kernel that turns Triton's interpreter on gets no allowances for it.
+  bool interpreted() const { return !court_.options().device.gpu && !reply_.value("interpreted", Json()).empty(); }
   void note(const std::string& text);
 
  private:

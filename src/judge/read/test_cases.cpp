@@ -141,7 +141,7 @@ TestCase case_at(const Json& object, const std::string& place, size_t index) {
   const auto plain = [](const Json& value) {
     return value.is_string() ? value.get<std::string>() : shown(value);
   };
-  test_case.name = object.contains("name") ? plain(object["name"])
+  test_case.name = !object.value("name", Json()).is_null() ? plain(object["name"])
                                            : join(test_case.arguments.items(), " ", [&](const auto& item) {
                                                return item.key() + "=" + plain(item.value());
                                              });

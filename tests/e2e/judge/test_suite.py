@@ -40,3 +40,10 @@ def test_a_suite_counts_failures_sets_weak_problems_apart_and_resumes(judge, fus
     first = out / "results/level1/1_product.json"
     first.write_text(json.dumps(json.loads(first.read_text()) | {"device_name": "another card"}))
     assert "another card" in fusewright(*command, "--resume", status=2).stderr
+
+
+def test_without_solutions_a_module_is_generated(judge, fusewright):
+    problem = judge.write("mine/affine.py", MODEL.format(name="Model", body="(x * 3 + 1).sum(1)"))
+    table = fusewright("suite", problem, "--output", "out", "--budget", 0).stdout
+    assert "mine/affine  passed" in table and "1 of 1 (100%)" in table
+    assert "class ModelNew" in (fusewright.folder / "out/modules/mine/affine.py").read_text()

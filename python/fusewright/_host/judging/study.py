@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 
-from ..errors import blaming_user
+from ..errors import HostError, blaming_user
 from ..model_files import seed_everything
 from . import families
+from .observation import kilobytes_in
 from .problems import Case, Problem
 from .raw import Packed, bytes_of, duplicate, fingerprint, leaves, pieces
 from .weights import named_tensors, overwrite
@@ -17,6 +18,14 @@ Leaves = dict[str, Any]
 
 def only_tensors(found: Leaves) -> dict[str, torch.Tensor]:
     return {path: leaf for path, leaf in found.items() if isinstance(leaf, torch.Tensor)}
+
+
+def check_host_memory(needed: int) -> None:
+    """Running out would end some process at random, and the kernel might take the blame."""
+    available = kilobytes_in("/proc/meminfo", "MemAvailable")
+    if 0 < available < needed:
+        message = f"judging this needs {needed / 1e9:.1f} GB more memory, but {available / 1e9:.1f} GB are free"
+        raise HostError(f"{message}. Use a GPU, or smaller --test-cases.", "environment")
 
 
 class Study:
@@ -56,7 +65,10 @@ class Study:
         plain = {n: t for n, t in self.model_tensors().items() if not isinstance(t, torch.nn.Parameter)}
         kept = {name: tensor.clone() for name, tensor in plain.items()}
         with self.blaming_reference():
-            self.problem.run(self.inputs.unpack())
+            outputs = only_tensors(leaves(self.problem.run(self.inputs.unpack())))
+        if self.device.type == "cpu":
+            check_host_memory(sum(t.nbytes for t in tensors) + 3 * sum(t.nbytes for t in outputs.values()))
+        del outputs
         self.written = {index for index, tensor in enumerate(tensors) if fingerprint(tensor) != before[index]}
         now = self.model_tensors()
         self.state = {n: t for n, t in kept.items() if n in now and fingerprint(now[n]) != fingerprint(t)}
