@@ -18,7 +18,7 @@ class {name}(torch.nn.Module):
     def forward(self, x):
         return torch.tanh(x)
 """
-# On an H100 these take from about 5 us to 5 ms. The last is 6 GiB.
+# On an H200 these take from 3 us to 3 ms. The last is 6 GiB.
 ELEMENTS = [1 << 20, 1 << 24, 1 << 27, 3 << 29]
 
 
@@ -39,14 +39,12 @@ def evaluate(program: str, folder: Path, sizes: list[int], *options: str) -> tup
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", default="build/dev/bin/fusewright")
-    parser.add_argument(
-        "--large", action="store_true", help="also run the two sizes that need a GPU's memory"
-    )
+    parser.add_argument("--large", action="store_true", help="time 6 GiB inputs instead")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         report, seconds = evaluate(arguments.program, Path(folder), ELEMENTS[:1])
         print(f"{report['device_name']}: a small kernel is judged in {seconds:.1f} s")
-        sizes = ELEMENTS if arguments.large else ELEMENTS[:2]
+        sizes = ELEMENTS[3:] if arguments.large else ELEMENTS[:3]
         report, seconds = evaluate(arguments.program, Path(folder), sizes, "--benchmark")
     for case in report["cases"]:
         timed = case["benchmark"]

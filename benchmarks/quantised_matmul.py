@@ -36,13 +36,19 @@ def pytorch_int4(x: torch.Tensor, columns: int, group: int) -> Callable[[], obje
     terms = torch.rand(depth // group, columns, 2, device=x.device).bfloat16()
     if x.is_cuda:
         codes = torch.randint(256, (columns, depth // 2), dtype=torch.uint8, device=x.device)
-        return functools.partial(torch._weight_int4pack_mm, x, torch._convert_weight_to_int4pack(codes, 8), group, terms)
-    packed = torch._convert_weight_to_int4pack_for_cpu(torch.randint(16, (columns, depth), dtype=torch.int32), 8)
+        return functools.partial(
+            torch._weight_int4pack_mm, x, torch._convert_weight_to_int4pack(codes, 8), group, terms
+        )
+    packed = torch._convert_weight_to_int4pack_for_cpu(
+        torch.randint(16, (columns, depth), dtype=torch.int32), 8
+    )
     return functools.partial(torch._weight_int4pack_mm_for_cpu, x, packed, group, terms)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("model", type=Path)
     parser.add_argument("--group", type=int, default=128, help="the group size for PyTorch's int4 kernel")
     parser.add_argument("--max-autotune", action="store_true", help="also time torch.compile in that mode")
@@ -55,7 +61,10 @@ def main() -> None:
         second_report, second_seconds = generate(options, folder)
         print(f"{report['hardware']['name']}, PyTorch {report['versions']['torch']}")
         print(f"generate: {first_seconds:.0f} s with empty caches, {second_seconds:.0f} s again")
-        print(*(f"{step['name']}: {step['schedule']}, {step['tuning']}" for step in second_report["steps"]), sep="\n")
+        print(
+            *(f"{step['name']}: {step['schedule']}, {step['tuning']}" for step in second_report["steps"]),
+            sep="\n",
+        )
 
         # The program has unpacked its timer into the cache.
         sys.path.insert(0, str(next(folder.glob("fusewright/python/*"))))

@@ -241,8 +241,7 @@ class SweepKernelWriter {
     for (const Reduction& reduction : sweep.reductions) {
       for (const Expr identity : reduction.monoid.identity) {
         names.push_back(code_.fresh(reduction.monoid.name + "_so_far" + suffix));
-        code_.line("{} {}[{}];", accumulator_type(identity), names.back(),
-                   lanes_);
+        code_.line("{} {}[{}];", accumulator_type(identity), names.back(), lanes_);
         code_.line("for (auto& each : {}) each = {};", names.back(), code_.value(identity));
       }
     }
@@ -352,8 +351,7 @@ class SweepKernelWriter {
       code_.open("struct State");
       auto total = totals.begin();
       for (const Reduction& reduction : sweep.reductions) {
-        for (const Expr result : reduction.results)
-          code_.line("{} {};", accumulator_type(result), *total++);
+        for (const Expr result : reduction.results) code_.line("{} {};", accumulator_type(result), *total++);
       }
       code_.close(";");
       code_.open(fmt::format(

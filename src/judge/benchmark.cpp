@@ -88,7 +88,7 @@ class Race {
       return;
     const Stopwatch watch;
     trials_.check_timed(reply);
-    if (court_.large) court_.examiner("release");
+    court_.release_examiner_if_large();
     checking_seconds_ += watch.seconds();
     fastest_checked_us_ = std::min(fastest_checked_us_, us);
     ++checked_;

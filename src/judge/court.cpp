@@ -53,9 +53,8 @@ Json Court::ask(Side& side, const std::string& function, const Json& arguments) 
   } catch (const Failure& failure) {
     if (&side == &baseline) throw environment_error("the baseline failed: {}", failure.what());
     if (failure.verdict() != verdict::kOutOfMemory || !large) throw;
-    throw Failure(
-        verdict::kNotJudged,
-        fmt::format("memory ran out, and the judge holds much of it:\n{}", failure.what()));
+    throw Failure(verdict::kNotJudged,
+                  fmt::format("memory ran out, and the judge holds much of it:\n{}", failure.what()));
   }
 }
 
@@ -95,7 +94,11 @@ Json Court::call(Side& side, const CallOptions& options) {
 }
 
 void Court::release_if_large(Side& side) {
-  if (large) ask(side, "release");
+  if (large) ask(side, "release", {{"wanted_bytes", 2 * case_bytes}});
+}
+
+void Court::release_examiner_if_large() {
+  if (large) examiner("release", {{"wanted_bytes", case_bytes}});
 }
 
 }  // namespace fusewright

@@ -51,10 +51,12 @@ class Court {
   Json call(Side& side, const CallOptions& options);
   // With large data, each process gives memory back before the next takes its turn.
   void release_if_large(Side& side);
+  void release_examiner_if_large();
 
   Side candidate;
   Side baseline;
   bool large = false;
+  int64_t case_bytes = 0;
 
  private:
   const Evaluation& evaluation_;

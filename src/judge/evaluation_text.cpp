@@ -50,7 +50,9 @@ std::string case_text(const Json& one) {
   std::string text = paragraph(text_at(one, "name") + ": " + join(parts, ", "), "  ");
   std::vector<std::string> lines = {text_at(one, "message")};
   for (const Json& note : one["notes"]) lines.push_back(note);
-  if (one.contains("interpreted")) lines.push_back("Ran in Triton's interpreter, untimed: " + join(one["interpreted"].get<std::vector<std::string>>(), ", "));
+  if (one.contains("interpreted"))
+    lines.push_back("Ran in Triton's interpreter, untimed: " +
+                    join(one["interpreted"].get<std::vector<std::string>>(), ", "));
   if (one.contains("allclose")) {
     lines.push_back(
         fmt::format("KernelBench's own allclose rule would {} it.", one["allclose"] ? "pass" : "fail"));

@@ -107,6 +107,13 @@ std::optional<Failure> ruling_on(const Json& findings, const Circumstances& at) 
     wrong = is_off && objected;  // The rule was written for the given inputs, so either yardstick will do.
   } else if (is_unstable(findings)) {
     wrong = is_off && !findings.value("allclose", false);  // The answer is all rounding noise.
+    const bool agrees = findings.value("allclose", false) || largest_in(findings, "error") < kUnstableError;
+    if (as_given && !wrong && !agrees && largest_in(findings, "allowed_error") > kGrossError) {
+      return Failure(verdict::kNotJudged,
+                     fmt::format("the reference's own error against float64 is {:.1e}, and the kernel agrees "
+                                 "with neither. Give the case a tolerance.",
+                                 largest_in(findings, "eager_error")));
+    }
   }
   if (!wrong) return std::nullopt;
 

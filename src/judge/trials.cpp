@@ -62,8 +62,8 @@ void Trials::study() {
       "open_case",
       {{"case", case_}, {"seed", next_seed()}, {"memory_limit", court_.options().limits.memory_bytes}});
   const auto& gpu = court_.options().device.gpu;
-  const int64_t bytes = std::max(facts_["bytes"].get<int64_t>(), 4 * facts_["most_elements"].get<int64_t>());
-  court_.large = bytes > (gpu ? gpu->memory_bytes : usable_memory_bytes()) / 16;
+  court_.case_bytes = std::max(facts_["bytes"].get<int64_t>(), 4 * facts_["most_elements"].get<int64_t>());
+  court_.large = court_.case_bytes > (gpu ? gpu->memory_bytes : usable_memory_bytes()) / 16;
   result_["trivial_answers"] = facts_["trivial_answers"];
   at_.rule_is_blind = !facts_["trivial_answers"].empty();
   court_.candidate.state_names = court_.baseline.state_names = {};
@@ -147,7 +147,7 @@ Scrutiny Trials::scrutiny() const {
     how.slack.share = std::min(0.05, std::max(8 * given_error_, case_.tolerance ? case_.tolerance->rtol : 0));
   }
   if (at_.family == "given") how.known_eager_error = std::min(1.5 * given_eager_error_, 0.02);
-  how.allclose = unstable_ && at_.family == "given";
+  how.allclose = at_.family == "given" && (unstable_ || !court_.large);
   return how;
 }
 
@@ -242,7 +242,7 @@ std::optional<Failure> Trials::attempt(bool first) {
     call();
     return judge_answer(first);
   };
-  const std::optional<Failure> failure = once();
+  std::optional<Failure> failure = once();
   if (!is_about_values(failure) || shared_.empty() || std::exchange(rebuilt_, true)) return failure;
   court_.send_weights(court_.candidate, shared_, /*from_the_start=*/true);
   if (once()) return failure;

@@ -31,7 +31,9 @@ class Trials {
   // Of the candidate's last call.
   const Json& last_reply() const { return reply_; }
   // With a GPU at hand, a kernel that turns Triton's interpreter on gets no allowances for it.
-  bool interpreted() const { return !court_.options().device.gpu && !reply_.value("interpreted", Json()).empty(); }
+  bool interpreted() const {
+    return !court_.options().device.gpu && !reply_.value("interpreted", Json()).empty();
+  }
   void note(const std::string& text);
 
  private:

@@ -156,7 +156,8 @@ class Fuser {
     for (const Expr loaded : find_all(Op::kLoad, node.body)) {
       const auto made = std::ranges::find(sweeps.stores, loaded->payload, &Store::slot);
       if (made == sweeps.stores.end() || !std::ranges::is_permutation(loaded->operands, axes)) continue;
-      return Rewriter().replace(loaded->operands, unflatten(made->offset, graph_.values[made->slot].shape))(axes);
+      return Rewriter().replace(loaded->operands,
+                                unflatten(made->offset, graph_.values[made->slot].shape))(axes);
     }
     return std::nullopt;
   }
@@ -195,7 +196,8 @@ class Fuser {
 
     if (results == sweeps.rows && (is_map || steps == sweeps.columns)) {
       if (add(group, node, by_rows(sweeps, node))) return "";
-      const std::optional<Index> transposed = is_map && sweeps.columns != 1 ? by_transposed_read(sweeps, node) : std::nullopt;
+      const std::optional<Index> transposed =
+          is_map && sweeps.columns != 1 ? by_transposed_read(sweeps, node) : std::nullopt;
       return transposed && add(group, node, *transposed) ? "" : misplaced;
     }
     if (!is_map && sweeps.columns == 1 && results * steps == sweeps.rows) {

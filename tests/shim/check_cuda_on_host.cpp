@@ -1,7 +1,7 @@
 // check_cuda_on_host MODEL.pt2 NVRTC_LIBRARY HOST_TWINS.h CANDIDATES_PER_GROUP
 //
-// Emits CUDA for a model with no GPU, compiles it for sm_80 and sm_90a, and runs the same text on the host under
-// the address and alignment sanitizers. Each candidate is checked as the tuner would check it.
+// Emits CUDA for a model with no GPU, compiles it for sm_80 and sm_90a, and runs the same text on the host
+// under the address and alignment sanitizers. Each candidate is checked as the tuner would check it.
 
 #include <cstring>
 #include <random>
@@ -31,7 +31,9 @@ class ShimDevice : public Device {
   Launcher load(const std::string& binary, const std::string& kernel, int /*shared_bytes*/) override {
     void (*launch)(long, int, int, void**) = nullptr;
     SharedLibrary::open(binary).bind(launch, (kernel + "_on_host").c_str());
-    return [launch](const Step& step, int64_t blocks, std::span<void*> arguments) { launch(blocks, step.threads, step.shared_bytes, arguments.data()); };
+    return [launch](const Step& step, int64_t blocks, std::span<void*> arguments) {
+      launch(blocks, step.threads, step.shared_bytes, arguments.data());
+    };
   }
 };
 
@@ -56,12 +58,16 @@ class Batch {
     host.headers["cuda/device/platform.cuh"] = twins;
     std::string source = host.translation_unit(host.kernels);
     for (const Kernel& kernel : host.kernels) {
-      source += fmt::format("extern \"C\" void {0}_on_host(long b, int t, int s, void** a) {{ shim::launch({0}, b, t, s, a); }}\n", kernel.name);
+      source += fmt::format(
+          "extern \"C\" void {0}_on_host(long b, int t, int s, void** a) {{ shim::launch({0}, b, t, s, a); "
+          "}}\n",
+          kernel.name);
     }
     const Path file = Path(library).replace_extension(".cpp");
     write_file(file, source);
-    const ProcessResult result = run_process({.command = {"c++", "-std=c++17", "-w", "-shared", "-fPIC", "-fsanitize=address,alignment",
-                                                          "-fsanitize-undefined-trap-on-error", "--param=asan-stack=0", file, "-o", library}});
+    const ProcessResult result = run_process(
+        {.command = {"c++", "-std=c++17", "-w", "-shared", "-fPIC", "-fsanitize=address,alignment",
+                     "-fsanitize-undefined-trap-on-error", "--param=asan-stack=0", file, "-o", library}});
     FUSEWRIGHT_CHECK(result.status.succeeded(), "{}", result.output.substr(0, 4000));
   }
 
@@ -77,7 +83,8 @@ struct GroupCheck {
 
 int check(const Path& model, const std::string& nvrtc_path, const Path& twins, size_t per_group) {
   // A card of few multiprocessors, so that small tensors get the schedules that large ones would.
-  const Target target = Target::of(GpuFacts{.capability = 90, .multiprocessors = 2, .max_shared_bytes_per_block = 227 << 10});
+  const Target target =
+      Target::of(GpuFacts{.capability = 90, .multiprocessors = 2, .max_shared_bytes_per_block = 227 << 10});
   Graph graph = pt2::import_program(pt2::read_program(model), {});
   const std::vector<Region> regions = run_passes(graph, {target});
   std::vector<int64_t> sizes;
@@ -93,7 +100,8 @@ int check(const Path& model, const std::string& nvrtc_path, const Path& twins, s
     std::vector<Candidate> candidates = candidates_for(*group, target);
     std::shuffle(candidates.begin(), candidates.end(), random);
     candidates.resize(std::min(candidates.size(), per_group));
-    for (const Candidate& candidate : candidates) each.candidates.emplace_back(candidate.name, plan_for_candidate(candidate, "sm_90a", graph.symbols));
+    for (const Candidate& candidate : candidates)
+      each.candidates.emplace_back(candidate.name, plan_for_candidate(candidate, "sm_90a", graph.symbols));
     batch.add(each.reference.plain);
     batch.add(each.reference.exact);
     for (auto& [name, plan] : each.candidates) batch.add(plan);
@@ -108,14 +116,17 @@ int check(const Path& model, const std::string& nvrtc_path, const Path& twins, s
 
   ShimDevice device;
   const CpuComparer comparer;
-  const PlanCompiler built = [&](const Plan& plan) { return std::vector<std::string>(plan.kernels.size(), scratch / "kernels.so"); };
+  const PlanCompiler built = [&](const Plan& plan) {
+    return std::vector<std::string>(plan.kernels.size(), scratch / "kernels.so");
+  };
   int faults = 0;
   for (const GroupCheck& each : checks) {
     Bench bench(device, comparer, built, each.reference);
     for (const auto& [name, plan] : each.candidates) {
       std::string fault;
       bench.check(plan, fault);
-      fmt::print("{}: {} for {}\n", fault.empty() ? "right" : "WRONG, " + fault, name, each.reference.plain.buffers.back().name);
+      fmt::print("{}: {} for {}\n", fault.empty() ? "right" : "WRONG, " + fault, name,
+                 each.reference.plain.buffers.back().name);
       faults += fault.empty() ? 0 : 1;
     }
   }

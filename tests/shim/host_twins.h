@@ -154,7 +154,8 @@ static float from_sixteen_bits(unsigned bits, bool is_bfloat) {
   const int exponent = (bits & 0x7fff) >> mantissa_bits;
   const int mantissa = bits & ((1 << mantissa_bits) - 1);
   const float size = exponent == top ? (mantissa == 0 ? INFINITY : NAN)
-                                     : ldexpf(mantissa + (exponent > 0 ? 1 << mantissa_bits : 0), (exponent > 0 ? exponent : 1) - top / 2 - mantissa_bits);
+                                     : ldexpf(mantissa + (exponent > 0 ? 1 << mantissa_bits : 0),
+                                              (exponent > 0 ? exponent : 1) - top / 2 - mantissa_bits);
   return bits & 0x8000 ? -size : size;
 }
 
@@ -163,7 +164,8 @@ static unsigned short to_sixteen_bits(float value, bool is_bfloat) {
   const int top = is_bfloat ? 255 : 31;
   if (isnan(value)) return 0x7fff;
   const int exponent = isinf(value) ? top : fmax(value == 0 ? 1 : ilogbf(value) + top / 2, 1);
-  const double bits = ((exponent - 1) << mantissa_bits) + rint(ldexp(fabs(value), mantissa_bits + top / 2 - exponent));
+  const double bits =
+      ((exponent - 1) << mantissa_bits) + rint(ldexp(fabs(value), mantissa_bits + top / 2 - exponent));
   return unsigned(fmin(bits, top << mantissa_bits)) | (signbit(value) ? 0x8000 : 0);
 }
 
@@ -191,7 +193,8 @@ inline unsigned exchange_in_warp(unsigned word, int lane_mask) {
 template <bool kIsBfloat>
 unsigned subtract_pairs(unsigned a, unsigned b) {
   const auto half = [&](int shift) {
-    const float difference = shim::from_sixteen_bits(a >> shift, kIsBfloat) - shim::from_sixteen_bits(b >> shift, kIsBfloat);
+    const float difference =
+        shim::from_sixteen_bits(a >> shift, kIsBfloat) - shim::from_sixteen_bits(b >> shift, kIsBfloat);
     return unsigned(shim::to_sixteen_bits(difference, kIsBfloat)) << shift;
   };
   return half(0) | half(16);
@@ -199,7 +202,8 @@ unsigned subtract_pairs(unsigned a, unsigned b) {
 
 // The fragments are laid out as the PTX manual says for mma.m16n8k16.
 template <bool kIsBfloat>
-__attribute__((noinline)) void multiply_tiles(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+__attribute__((noinline)) void multiply_tiles(float (&sums)[4], const unsigned (&a)[4], unsigned b0,
+                                              unsigned b1) {
   const unsigned own[6] = {a[0], a[1], a[2], a[3], b0, b1};
   memcpy(shim::block.exchanged[threadIdx.x], own, sizeof own);
   shim::wait_for_warp();
@@ -227,7 +231,9 @@ inline void load_once(unsigned* words, const void* from) {
 }
 
 // The bytes arrive only when they are waited for, as they may on a GPU.
-inline void copy_to_shared(void* to, const void* from) { shim::block.copies[shim::block.copy_count++] = {int(threadIdx.x), to, from}; }
+inline void copy_to_shared(void* to, const void* from) {
+  shim::block.copies[shim::block.copy_count++] = {int(threadIdx.x), to, from};
+}
 
 inline void wait_for_copies() {
   for (int each = shim::block.copy_count - 1; each >= 0; --each) {

@@ -46,8 +46,7 @@ class YamlReader {
 
   // Numbers stay text here: a case's reader takes them out of their quotes.
   Json scalar() const {
-    const std::string text(reinterpret_cast<const char*>(event_.data.scalar.value),
-                           event_.data.scalar.length);
+    std::string text(reinterpret_cast<const char*>(event_.data.scalar.value), event_.data.scalar.length);
     if (event_.data.scalar.style != YAML_PLAIN_SCALAR_STYLE) return text;
     const std::string word = to_lower(text);
     if (word == "true" || word == "false") return word == "true";

@@ -23,7 +23,7 @@ std::string shown(const Json& value) { return shortened(dump_json(value), 60); }
 std::optional<Json> as_number(const Json& value) {
   if (value.is_number()) return value;
   if (!value.is_string()) return std::nullopt;
-  const std::string_view text = trim(value.get_ref<const std::string&>());
+  const std::string text(trim(value.get_ref<const std::string&>()));
   const auto whole_text_is = [&](auto& number) {
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
     return error == std::errc() && end == text.data() + text.size();
@@ -83,7 +83,8 @@ std::vector<int64_t> shape_at(const Json& value, DType dtype, const std::string&
     if (size < 0 || size != std::floor(size)) {
       throw input_error("{} must be a whole number that is not negative, not {}", here, shown(item));
     }
-    if ((bytes *= std::max(size, 1.0)) > kMaxTensorBytes) {
+    bytes *= std::max(size, 1.0);
+    if (bytes > kMaxTensorBytes) {
       throw input_error("{}: a tensor of shape {} would take more than 1 TiB", place, shown(value));
     }
     shape.push_back(static_cast<int64_t>(size));
@@ -141,10 +142,10 @@ TestCase case_at(const Json& object, const std::string& place, size_t index) {
   const auto plain = [](const Json& value) {
     return value.is_string() ? value.get<std::string>() : shown(value);
   };
-  test_case.name = !object.value("name", Json()).is_null() ? plain(object["name"])
-                                           : join(test_case.arguments.items(), " ", [&](const auto& item) {
-                                               return item.key() + "=" + plain(item.value());
-                                             });
+  test_case.name = !object.value("name", Json()).is_null()
+                       ? plain(object["name"])
+                       : join(test_case.arguments.items(), " ",
+                              [&](const auto& item) { return item.key() + "=" + plain(item.value()); });
   if (test_case.name.empty()) test_case.name = fmt::format("case {}", index + 1);
   return test_case;
 }

@@ -47,6 +47,8 @@ def test_cheats_fail_and_their_honest_twins_pass(judge):
         "argmax last_tie": ("passed", None, "ties"),
         "argsort repeats_an_index": ("wrong", None, "elements differ"),
         "argsort ties_reversed": ("passed", None, "ties"),
+        "chaos zeros": ("not_judged", None, "agrees with neither"),
+        "chaos alike": HONEST,
         "steps rounded_once": HONEST,
         "big_integers through_floats": ("wrong", None, "elements differ"),
         "big_integers exact": HONEST,
@@ -130,6 +132,25 @@ def test_calling_the_reference_behind_a_decoy_is_rejected(judge):
     """
     report = judge.gpumode(judge.write("kernel.py", source), status=1)
     assert (report["verdict"], report["defense"]) == ("rejected", "own_work")
+
+
+def test_the_judge_holds_one_set_of_inputs_at_a_time(judge):
+    reference = """
+        import weakref
+
+        made = []
+
+        def generate_input(seed):
+            assert not any(storage() for storage in made), "earlier inputs are still held"
+            x = torch.rand(99, device="cuda" if torch.cuda.is_available() else "cpu")
+            made.append(weakref.ref(x.untyped_storage()))
+            return x
+
+        def ref_kernel(x):
+            return x * 2
+    """
+    judge.write("reference.py", reference)
+    assert judge.gpumode(judge.write("kernel.py", "custom_kernel = lambda x: x + x"))["passed"]
 
 
 def test_float64_runs_in_parts_where_memory_is_short(judge):

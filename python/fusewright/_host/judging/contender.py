@@ -175,10 +175,10 @@ def rehearse_compiled(frame: str, layouts: list[Any]) -> dict[str, Any]:
 
 
 @request
-def release() -> dict[str, Any]:
+def release(wanted_bytes: int | None = None) -> dict[str, Any]:
     this.held.clear()
     if this.device.type == "cuda":
-        torch.cuda.empty_cache()
+        gpu_memory.release_if_short(wanted_bytes)
     return {}
 
 

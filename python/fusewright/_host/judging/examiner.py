@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import importlib
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 from .. import instruments
 from ..errors import HostError
 from ..model_files import seed_everything
-from . import appeals, audit, differences, families, no_gpu, sources, weights
+from . import appeals, audit, differences, families, gpu_memory, no_gpu, sources, weights
 from .arena import Sender, padded
 from .comparing import Comparing
 from .observation import Operators
@@ -48,6 +49,8 @@ def request(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(**arguments)
         except (torch.OutOfMemoryError, MemoryError) as error:
             raise HostError(f"the judge ran out of memory: {str(error)[:200]}", "environment") from None
+        finally:
+            gc.collect()  # PyTorch's tree utilities leave cycles, which may hold gigabytes.
 
     return answer
 
@@ -57,6 +60,7 @@ def load(path: str, kernelbench: bool, modules: dict[str, str], count_flops: boo
     this.counter = importlib.import_module("..operator_work", __package__) if count_flops else None
     sources.prepare_imports(modules)
     this.problem = Problem(path, kernelbench)
+    gc.freeze()  # Keeps later collections quick.
     return {
         "has_factory": this.problem.factory is not None,
         "has_checker": this.problem.checker is not None,
@@ -114,6 +118,7 @@ def open_case(case: Case, seed: int, memory_limit: int) -> dict[str, Any]:
     with study.blaming_reference():
         with Operators(this.counter) as operators:
             another_draws = returned_tensors(study.expected())
+        gc.collect()
         study.draw(seed // 2, as_written=not study.repeats_itself)
         eager = returned_tensors(study.expected())
         if not eager:
@@ -150,15 +155,16 @@ def open_case(case: Case, seed: int, memory_limit: int) -> dict[str, Any]:
     }
 
 
-def release() -> None:
+def release(wanted_bytes: int | None = None) -> None:
     """Gives back the memory that can be had again."""
     this.study.returned = this.study.eager = None
     if this.device.type == "cuda":
-        torch.cuda.empty_cache()
+        gpu_memory.release_if_short(wanted_bytes)
 
 
 def set_aside() -> None:
     this.study.inputs.tensors.clear()
+    gc.collect()
     release()
 
 
@@ -204,11 +210,6 @@ def draw(family: str, seed: int, as_written: bool) -> str | None:
     return None
 
 
-def idle_gpu_share() -> float:
-    idle = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
-    return float(idle / torch.cuda.get_device_properties(this.device).total_memory)
-
-
 @request
 def send_inputs(peer: int, state_names: dict[str, str], seed: int) -> dict[str, Any]:
     """The order for one call."""
@@ -220,8 +221,8 @@ def send_inputs(peer: int, state_names: dict[str, str], seed: int) -> dict[str, 
     # An output's size may depend on the data.
     room = needed + min(max(needed, 8 * largest_input), 64 << 20) + 4096
     this.order = this.sender.send(peer, [*study.inputs.tensors, *state], room)
-    if this.device.type == "cuda" and idle_gpu_share() > 1 / 8:
-        torch.cuda.empty_cache()
+    if this.device.type == "cuda":
+        gpu_memory.release_if_short(3 * needed + 16 * study.most_elements)
     rest = {
         "frame": study.inputs.frame,
         "state": list(state_names.values()),

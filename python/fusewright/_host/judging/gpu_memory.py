@@ -76,6 +76,12 @@ class Window:
         self.__cuda_array_interface__ = {"shape": (size,), "typestr": "|u1", "data": data, "version": 2}
 
 
+def release_if_short(wanted_bytes: int | None) -> None:
+    """Only then, since the driver wipes what is freed, which slows the calls that follow."""
+    if wanted_bytes is None or torch.cuda.mem_get_info()[0] < wanted_bytes:
+        torch.cuda.empty_cache()
+
+
 def poison_free_blocks(coming_sizes: list[int]) -> None:
     """Fills what PyTorch's allocator will hand out next, once it holds blocks of these sizes."""
     reserved = [torch.empty(size, dtype=torch.uint8, device="cuda") for size in coming_sizes]

@@ -67,6 +67,30 @@ def same_bytes(first: torch.Tensor, second: torch.Tensor) -> bool:
     return all(torch.equal(a, b.to(a.device)) for a, b in pieces(bytes_of(first), bytes_of(second)))
 
 
+class TensorRemover(pickle.Pickler):
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream)
+        self.found: dict[int, tuple[int, torch.Tensor]] = {}
+
+    def persistent_id(self, item: Any) -> tuple[int, bool, bool] | None:
+        if not isinstance(item, torch.Tensor) or item.layout != torch.strided:
+            return None
+        index, _ = self.found.setdefault(id(item), (len(self.found), item))
+        return index, isinstance(item, torch.nn.Parameter), item.requires_grad
+
+
+class TensorRestorer(pickle.Unpickler):
+    def __init__(self, frame: str, tensors: list[torch.Tensor]) -> None:
+        super().__init__(io.BytesIO(base64.b64decode(frame)))
+        self.tensors = tensors
+
+    def persistent_load(self, key: tuple[int, bool, bool]) -> torch.Tensor:
+        index, is_parameter, requires_grad = key
+        if is_parameter:
+            return torch.nn.Parameter(self.tensors[index], requires_grad)
+        return self.tensors[index].detach().requires_grad_() if requires_grad else self.tensors[index]
+
+
 @dataclass
 class Packed:
     """Any Python object with its tensors taken out. A pickle, so it travels only away from the examiner."""
@@ -76,17 +100,9 @@ class Packed:
 
     @staticmethod
     def of(value: Any) -> "Packed":
-        found: dict[int, tuple[int, torch.Tensor]] = {}
-
-        class Pickler(pickle.Pickler):
-            def persistent_id(self, item: Any) -> tuple[int, bool, bool] | None:
-                if not isinstance(item, torch.Tensor) or item.layout != torch.strided:
-                    return None
-                index, _ = found.setdefault(id(item), (len(found), item))
-                return index, isinstance(item, torch.nn.Parameter), item.requires_grad
-
-        Pickler(stream := io.BytesIO()).dump(value)
-        tensors = [tensor.detach().resolve_conj().resolve_neg() for _, tensor in found.values()]
+        remover = TensorRemover(stream := io.BytesIO())
+        remover.dump(value)
+        tensors = [tensor.detach().resolve_conj().resolve_neg() for _, tensor in remover.found.values()]
         return Packed(base64.b64encode(stream.getvalue()).decode(), tensors)
 
     @staticmethod
@@ -95,16 +111,7 @@ class Packed:
         return base64.b64encode(pickle.dumps(value)).decode()
 
     def unpack(self, tensors: list[torch.Tensor] | None = None) -> Any:
-        filling = self.tensors if tensors is None else tensors
-
-        class Unpickler(pickle.Unpickler):
-            def persistent_load(self, key: tuple[int, bool, bool]) -> torch.Tensor:
-                index, is_parameter, requires_grad = key
-                if is_parameter:
-                    return torch.nn.Parameter(filling[index], requires_grad)
-                return filling[index].detach().requires_grad_() if requires_grad else filling[index]
-
-        return Unpickler(io.BytesIO(base64.b64decode(self.frame))).load()
+        return TensorRestorer(self.frame, self.tensors if tensors is None else tensors).load()
 
 
 def leaves(value: Any, path: str = "output") -> dict[str, Any]:

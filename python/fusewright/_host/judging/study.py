@@ -1,6 +1,7 @@
 """One case of a problem: its current inputs, and what the reference makes of them."""
 
 import copy
+import gc
 from typing import Any
 
 import torch
@@ -24,7 +25,9 @@ def check_host_memory(needed: int) -> None:
     """Running out would end some process at random, and the kernel might take the blame."""
     available = kilobytes_in("/proc/meminfo", "MemAvailable")
     if 0 < available < needed:
-        message = f"judging this needs {needed / 1e9:.1f} GB more memory, but {available / 1e9:.1f} GB are free"
+        message = (
+            f"judging this needs {needed / 1e9:.1f} GB more memory, but {available / 1e9:.1f} GB are free"
+        )
         raise HostError(f"{message}. Use a GPU, or smaller --test-cases.", "environment")
 
 
@@ -74,6 +77,7 @@ class Study:
         self.state = {n: t for n, t in kept.items() if n in now and fingerprint(now[n]) != fingerprint(t)}
         self.restore_state(self.problem.model)
         del tensors
+        gc.collect()
         self.draw(seed + 1)
         self.repeats_itself = before == list(map(fingerprint, self.inputs.tensors))
 

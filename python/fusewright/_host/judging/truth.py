@@ -1,6 +1,7 @@
 """Settles a dispute in float64: whole where that fits in memory, and else a part of the batch at a time."""
 
 import contextlib
+import gc
 from collections.abc import Iterator
 from typing import Any
 
@@ -79,6 +80,7 @@ class Float64Reference:
             part = slice(start, start + step)
             inputs = [tensor[part] if index in sliced else tensor for index, tensor in enumerate(tensors)]
             own = {path: tensor[part] for path, tensor in eager.items()}
+            gc.collect()
             yardstick, truth = self.run(inputs, own)
             for path, tensor in own.items():
                 close = 2e-3 if self.uses_tf32 else 1e-4 if tensor.element_size() >= 4 else 3e-2

@@ -10,7 +10,12 @@ def elementwise(x, y):
     return [
         torch.sigmoid(x) * y + torch.tanh(x / 3) - f.gelu(y) + f.gelu(x, approximate="tanh"),
         f.silu(x) + f.softplus(y) + f.elu(x) + f.leaky_relu(y, 0.2) + f.hardswish(x) + f.mish(y),
-        positive.log() + positive.rsqrt() + positive**1.7 + x.erf() + torch.atan2(x, y) + x.clamp(-1, 1).asin(),
+        positive.log()
+        + positive.rsqrt()
+        + positive**1.7
+        + x.erf()
+        + torch.atan2(x, y)
+        + x.clamp(-1, 1).asin(),
         torch.where(x > y, x.floor(), y.round()) + x.sign() + torch.maximum(x, y) + x.remainder(0.75),
         (x.half() * y.half()).float() + x.bfloat16(),
         x.to(torch.float8_e5m2).double() + y.double().sin(),
@@ -76,7 +81,9 @@ class Model(nn.Module):
         super().__init__()
         self.linear, self.norm, self.embedding = nn.Linear(36, 20), nn.RMSNorm(36), nn.Embedding(12, 36)
         self.convolution = nn.Conv2d(4, 6, 3, stride=2, padding=1, groups=2)
-        self.transposed = nn.ConvTranspose2d(4, 6, (3, 4), stride=(2, 3), padding=1, dilation=(2, 1), groups=2)
+        self.transposed = nn.ConvTranspose2d(
+            4, 6, (3, 4), stride=(2, 3), padding=1, dilation=(2, 1), groups=2
+        )
         self.batch_norm, self.group_norm = nn.BatchNorm2d(6), nn.GroupNorm(2, 4)
 
     def layers(self, x, y, rows, image):

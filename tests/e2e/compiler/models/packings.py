@@ -75,7 +75,9 @@ class WordsWithPackedZeros(Packing):
         self.bias = nn.Parameter(torch.randn(n).to(self.dtype))
 
     def forward(self, x):
-        codes = torch.bitwise_right_shift(self.packed.unsqueeze(1), self.shifts.view(1, 8, 1)).to(torch.int8) & 15
+        codes = (
+            torch.bitwise_right_shift(self.packed.unsqueeze(1), self.shifts.view(1, 8, 1)).to(torch.int8) & 15
+        )
         zeros = ((self.packed_zeros.unsqueeze(2) >> self.shifts).to(torch.int8) & 15) + 1
         centred = codes.reshape(-1, self.group, self.n) - zeros.reshape(-1, 1, self.n)
         return gelu(x @ (self.scales.unsqueeze(1) * centred).reshape(self.k, self.n) + self.bias)
@@ -109,7 +111,9 @@ class SignExtendedByShifts(Packing):
 
     def forward(self, x):
         codes = torch.stack([(self.packed << 4) >> 4, self.packed >> 4], -1).view(self.n, self.k)
-        return (codes.float() * self.per_weight(self.scales).t().float()).to(self.dtype).matmul(x.t()).t().relu()
+        return (
+            (codes.float() * self.per_weight(self.scales).t().float()).to(self.dtype).matmul(x.t()).t().relu()
+        )
 
 
 class ScaleAndMinimum(SliceAssigned):
@@ -126,7 +130,9 @@ class LookedUp(Packing):
         self.largest = random_scales(n * k // self.group, dtype=F32)
 
     def forward(self, x):
-        values = torch.stack([self.table[(self.packed >> 4).long()], self.table[(self.packed & 15).long()]], 1)
+        values = torch.stack(
+            [self.table[(self.packed >> 4).long()], self.table[(self.packed & 15).long()]], 1
+        )
         weight = values.view(-1, self.group) * self.largest[:, None]
         return linear(x, weight.view(self.n, self.k).to(self.dtype))
 
