@@ -9,6 +9,9 @@ namespace {
 
 constexpr int kCandidatePeer = 4, kBaselinePeer = 5;
 
+// For the reference, which also compiles and runs in float64.
+double patience_seconds(const JudgingOptions& options) { return std::max(options.limits.seconds, 900.0); }
+
 }  // namespace
 
 Court::Court(const Evaluation& evaluation, const ProblemFiles& files) : evaluation_(evaluation) {
@@ -16,10 +19,13 @@ Court::Court(const Evaluation& evaluation, const ProblemFiles& files) : evaluati
   auto [baseline_near, baseline_far] = socket_pair();
   // Threads that spin after the examiner's work would take cores from a call that is being timed.
   examiner_ = std::make_unique<PythonHost>(ProcessOptions{
-      .environment = {{"OMP_WAIT_POLICY", "PASSIVE"}, {"TRITON_INTERPRET", options().gpu ? "0" : "1"}},
+      .environment = {{"OMP_WAIT_POLICY", "PASSIVE"}, {"TRITON_INTERPRET", options().device.gpu ? "0" : "1"}},
       .descriptors = {{kCandidatePeer, candidate_near.get()}, {kBaselinePeer, baseline_near.get()}}});
 
-  SandboxNeeds needs{.readable = options().includes, .gpu = options().gpu.has_value()};
+  SandboxNeeds needs{
+      .readable = options().includes,
+  };
+  if (options().device.gpu) needs.gpu = options().device.gpu->ordinal;
   const Json python = examiner_->call("machine.python", {});
   for (const Json& folder : python.at("folders")) needs.readable.emplace_back(folder.get<std::string>());
   needs.readable.push_back(find_python().parent_path());
@@ -32,13 +38,13 @@ Court::Court(const Evaluation& evaluation, const ProblemFiles& files) : evaluati
   if (!evaluation.benchmark) return;
 
   needs.trusted = true;
-  const Limits patient{.seconds = std::max(options().limits.seconds, 900.0),
-                       .memory_bytes = usable_memory_bytes()};
+  const Limits patient{.seconds = patience_seconds(options()), .memory_bytes = usable_memory_bytes()};
   baseline = {std::make_unique<Contender>(needs, patient, std::move(baseline_far)), kBaselinePeer};
 }
 
 Json Court::examiner(const std::string& function, const Json& arguments) {
-  return examiner_->call("judging.examiner." + function, arguments);
+  examiner_->send("judging.examiner." + function, arguments);
+  return examiner_->receive(Seconds(patience_seconds(options())));
 }
 
 Json Court::ask(Side& side, const std::string& function, const Json& arguments) {
@@ -46,10 +52,9 @@ Json Court::ask(Side& side, const std::string& function, const Json& arguments) 
     return side.process->ask(function, arguments);
   } catch (const Failure& failure) {
     if (&side == &baseline) throw environment_error("the baseline failed: {}", failure.what());
-    if (failure.verdict() != verdict::kOutOfMemory || !large || !options().gpu) throw;
-    throw Failure(
-        verdict::kNotJudged,
-        fmt::format("the GPU's memory ran out, and the judge holds much of it:\n{}", failure.what()));
+    if (failure.verdict() != verdict::kOutOfMemory || !large) throw;
+    throw Failure(verdict::kNotJudged,
+                  fmt::format("memory ran out, and the judge holds much of it:\n{}", failure.what()));
   }
 }
 
@@ -89,7 +94,11 @@ Json Court::call(Side& side, const CallOptions& options) {
 }
 
 void Court::release_if_large(Side& side) {
-  if (large) ask(side, "release");
+  if (large) ask(side, "release", {{"wanted_bytes", 2 * case_bytes}});
+}
+
+void Court::release_examiner_if_large() {
+  if (large) examiner("release", {{"wanted_bytes", case_bytes}});
 }
 
 }  // namespace fusewright

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "judge/failure.h"
+#include "support/encoding.h"
 #include "support/table.h"
 
 namespace fusewright {
@@ -17,11 +18,10 @@ std::string text_at(const Json& object, const char* key) {
   return value.is_string() ? value.get<std::string>() : "";
 }
 
-// A kernel's own words reach the terminal here, so they go through a table, which disarms them.
+// A kernel's own words reach the terminal through this.
 std::string paragraph(const std::string& text, std::string_view prefix) {
-  Table lines;
-  for (const std::string& line : split(trim(text), '\n')) lines.add({line});
-  return text.empty() ? "" : indent(lines.render(), prefix);
+  return text.empty() ? ""
+                      : indent(printable(text.substr(0, text.find_last_not_of(" \n") + 1)), prefix) + "\n";
 }
 
 std::string verdict_words(const Json& holder) {
@@ -50,13 +50,17 @@ std::string case_text(const Json& one) {
   std::string text = paragraph(text_at(one, "name") + ": " + join(parts, ", "), "  ");
   std::vector<std::string> lines = {text_at(one, "message")};
   for (const Json& note : one["notes"]) lines.push_back(note);
+  if (one.contains("interpreted"))
+    lines.push_back("Ran in Triton's interpreter, untimed: " +
+                    join(one["interpreted"].get<std::vector<std::string>>(), ", "));
   if (one.contains("allclose")) {
     lines.push_back(
         fmt::format("KernelBench's own allclose rule would {} it.", one["allclose"] ? "pass" : "fail"));
   }
   if (const auto trivial = one.value("trivial_answers", std::vector<std::string>()); !trivial.empty()) {
-    lines.push_back(fmt::format("Weak problem: on its own inputs, its own rule would also accept {}.",
-                                join(trivial, ", or ")));
+    lines.push_back(
+        fmt::format("Weak problem: on its own inputs, its own rule cannot tell the answer from {}.",
+                    join(trivial, ", or ")));
   }
   if (one.value("repeats_reference", false))
     lines.emplace_back("Flagged: it runs all of the reference's own operators.");
@@ -107,15 +111,14 @@ std::string profile_text(const Json& one) {
       table.add({format_microseconds(launch["duration_us"]), extents(launch.value("grid", Json())),
                  extents(launch.value("block", Json())), dump_json(launch.value("registers", Json())),
                  dump_json(launch.value("shared_bytes", Json())), launch["library"] ? "library" : "own",
-                 text_at(launch, "name").substr(0, kLongestKernelName)});
+                 shortened(text_at(launch, "name"), kLongestKernelName)});
     }
   } else {
-    for (const Json& name : one.value("interpreted", Json::array())) table.add({"interpreted", name});
     for (const Json& ran : one.value("operators", Json::array())) {
       table.add({format_microseconds(ran.value("duration_us", 0.0)), text_at(ran, "name")});
     }
   }
-  const std::string text = table.render() + text_at(one, "findings_text");
+  const std::string text = table.render() + printable(text_at(one, "findings_text"));
   return indent(text.empty() ? "No PyTorch operator ran.\n" : text, "  ");
 }
 
@@ -134,7 +137,7 @@ std::string evaluation_text(const Json& report) {
   for (const Json& one : cases) {
     const std::string name = paragraph(text_at(one, "name") + ":", "");
     if (one.contains("benchmark")) text += "\nPerformance on " + name + benchmark_text(one["benchmark"]);
-    if (one.contains("launches") || one.contains("operators") || one.contains("interpreted")) {
+    if (one.contains("launches") || one.contains("operators")) {
       text += "\nRun for " + name + profile_text(one);
     }
   }
