@@ -174,10 +174,10 @@ class Packer {
         flip);
     if (found_.coding == Coding::kFloat) return from_bits(cast(code, DType::kU16), found_.factor_type);
     if (found_.coding == Coding::kTable) {
-      program_.table_slot = prepare_slot("table", program_.operand_type, 1 << bits, [&](Expr entry) {
+      program_.table_slot = prepare_slot("table", DType::kF32, 1 << bits, [&](Expr entry) {
         return substitute(found_.table, found_.entry(), entry);
       });
-      return read(program_.table_slot, program_.operand_type, cast(code, DType::kIndex), boolean(true));
+      return read(program_.table_slot, DType::kF32, cast(code, DType::kIndex), boolean(true));
     }
     decoded_zero_ = program_.centres_codes                  ? -(1 << (bits - 1))
                     : program_.operand_type == DType::kBF16 ? 128

@@ -44,6 +44,11 @@ def cache_folder(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
+@pytest.fixture(scope="session")
+def new_program(cache_folder):
+    return lambda folder: Program(folder, cache_folder)
+
+
 @pytest.fixture
 def fusewright(tmp_path, cache_folder):
     return Program(tmp_path, cache_folder)

@@ -225,9 +225,13 @@ struct alignas(16) SixteenBytes {
   unsigned words[4];
 };
 
-inline void load_once(unsigned* words, const void* from) {
-  const SixteenBytes loaded = *static_cast<const SixteenBytes*>(from);
-  memcpy(words, &loaded, 16);
+template <int kCount>
+void load_words(unsigned* words, const unsigned* from) {
+  struct alignas(4 * kCount) Loaded {
+    unsigned words[kCount];
+  };
+  const Loaded loaded = *reinterpret_cast<const Loaded*>(from);
+  memcpy(words, &loaded, sizeof loaded);
 }
 
 // The bytes arrive only when they are waited for, as they may on a GPU.

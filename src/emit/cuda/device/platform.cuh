@@ -67,11 +67,20 @@ INLINE void multiply_tiles(float (&sums)[4], const unsigned (&a)[4], unsigned b0
 #undef MMA
 }
 
-// Sixteen bytes that will be read only once, so they are kept out of L1.
-INLINE void load_once(unsigned* words, const void* from) {
-  asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
-               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-               : "l"(from));
+// One, two or four words that will be read only once, so they are kept out of L1.
+template <int kCount>
+INLINE void load_words(unsigned* words, const unsigned* from) {
+  if constexpr (kCount == 4) {
+    asm volatile("ld.global.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "l"(from));
+  } else if constexpr (kCount == 2) {
+    asm volatile("ld.global.L1::no_allocate.v2.u32 {%0,%1}, [%2];"
+                 : "=r"(words[0]), "=r"(words[1])
+                 : "l"(from));
+  } else {
+    asm volatile("ld.global.L1::no_allocate.u32 %0, [%1];" : "=r"(words[0]) : "l"(from));
+  }
 }
 
 // Starts copying sixteen bytes.

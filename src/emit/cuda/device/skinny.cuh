@@ -32,6 +32,16 @@ struct SkinnyWarp {
   static constexpr int kTermSets =
       kSlots == 1 ? 2 : 1;  // A lane has the results of two neighbouring columns.
 
+  template <int kLanes, class T>
+  INLINE static Lanes<T, kLanes> load_past_l1(const T* first) {
+    Words<sizeof(T) * kLanes> loaded;
+#pragma unroll
+    for (int word = 0; word < sizeof loaded / 4; word += 4)
+      load_words < sizeof loaded<16 ? sizeof loaded / 4 : 4>(loaded.words + word,
+                                                             reinterpret_cast<const u32*>(first) + word);
+    return bit_cast<Lanes<T, kLanes>>(loaded);
+  }
+
   struct Chunk {
     u32 words[C::kTilesPerWarp][2 * C::kBits];
   };
@@ -72,7 +82,7 @@ struct SkinnyWarp {
       const u32* own = codes + (tile_at(tile) * kChunks + depth_warp) * (64 * C::kBits) + lane * 4;
 #pragma unroll
       for (int word = 0; word < 2 * C::kBits; word += 4) {
-        load_once(chunk.words[tile] + word, own + turn * C::kDepthWarps * 64 * C::kBits + word * 32);
+        load_words<4>(chunk.words[tile] + word, own + turn * C::kDepthWarps * 64 * C::kBits + word * 32);
       }
     }
   }
@@ -85,7 +95,7 @@ struct SkinnyWarp {
                 period = each % kPeriods;
       const int chunk = chunk_at(first_turn + (lane % 4 * 2 + set) / kSlots);
       const int group = u32(chunk * 128 + period * C::kPeriod) / C::kGroupDepth;
-      terms.stored[tile][set][period] = load_lanes<kTermLanes>(
+      terms.stored[tile][set][period] = load_past_l1<kTermLanes>(
           stored_terms + ((tile_at(tile) * C::kGroups + group) * 8 + lane / 4) * kTermLanes);
     }
     return terms;
@@ -188,37 +198,56 @@ struct SkinnyWarp {
 
   // Adds up the columns that hold the same input, and leaves the sums in `sums[input][column]`.
   template <class Row>
-  INLINE void share_totals(Row* sums, int first_column) const {
+  INLINE void share_totals(Row* sums, int first_column) {
+    constexpr int kCount = C::kTilesPerWarp * kInputTiles * 4;
+    float* const flat = &totals[0][0][0];
 #pragma unroll
-    for (int each = 0; each < C::kTilesPerWarp * kInputTiles * 4; each += kTermSets) {
-      const int tile = each / 4 / kInputTiles, input_tile = each / 4 % kInputTiles, part = each % 4;
-      float total = totals[tile][input_tile][part];
-      if (kSlots == 1) total += totals[tile][input_tile][part | 1];
+    for (int each = 0; each < kCount; each += kTermSets) {
+      if (kSlots == 1) flat[each] += flat[each | 1];
+      if (kSlots <= 4) flat[each] += bit_cast<float>(exchange_in_warp(bit_cast<u32>(flat[each]), 2));
+      if (kSlots <= 2) flat[each] += bit_cast<float>(exchange_in_warp(bit_cast<u32>(flat[each]), 1));
+    }
 #pragma unroll
-      for (int distance = 2; 2 * distance >= kSlots && distance > 0; distance /= 2) {
-        total += bit_cast<float>(exchange_in_warp(bit_cast<u32>(total), distance));
-      }
-      const int input = 8 * input_tile + lane % 4 * 2 + part % 2;
-      if (input < kInputs) sums[input][first_column + 16 * tile + part / 2 * 8 + lane / 4] = total;
+    for (int each = 0; each < kCount; each += kTermSets) {
+      const int input = each / 4 % kInputTiles * 8 + lane % 4 * 2 + each % 2;
+      if (input < kInputs)
+        sums[input][first_column + each / 4 / kInputTiles * 16 + each % 4 / 2 * 8 + lane / 4] = flat[each];
     }
   }
 };
 
-// Each bank gets its own copy of the table, so that no two lanes' lookups collide.
+// Rounds down or up, with the odds that leave no bias when `draw` is uniform in [0, 128).
+template <class Operand>
+INLINE u32 dithered(float value, int draw) {
+  constexpr u32 kDropped = (1u << Operand::kShift) - 1;
+  const u32 nudged = bit_cast<u32>(value) + ((2 * (draw * 79 % 128) + 1) << (Operand::kShift - 8));
+  return narrow<Operand>(value == value ? bit_cast<float>(nudged & ~kDropped) : value).bits;
+}
+
+// Each bank gets its own copy of the table, so that no two lanes' lookups collide. If an entry always rounded
+// the same way, its error would add up along k; so the way depends on the lane, and on the other code in the
+// byte.
 template <class C>
-INLINE void fill_pair_table(u32* pairs, const typename C::Operand* table, int threads) {
-  for (int place = threadIdx.x * 4; place < 256 * 32; place += threads * 4) {
-    const int byte = place / 32;
-    const u32 entry =
-        C::kBits == 8 ? table[byte].bits : table[byte % 16].bits | u32(table[byte / 16].bits) << 16;
-    store_lanes(pairs + place, Lanes<u32, 4>{{entry, entry, entry, entry}});
+INLINE void fill_pair_table(u32* pairs, const float* table, int threads) {
+  using Operand = typename C::Operand;
+  for (int byte = threadIdx.x; byte < 256; byte += threads) {
+    Lanes<u32, 4> entries;
+#pragma unroll
+    for (int lane = 0; lane < 4; ++lane) {
+      entries[lane] = C::kBits == 8
+                          ? dithered<Operand>(table[byte], 32 * lane + 16)
+                          : dithered<Operand>(table[byte % 16], byte / 16 * 8 + 2 * lane) |
+                                dithered<Operand>(table[byte / 16], byte % 16 * 8 + 2 * lane + 1) << 16;
+    }
+#pragma unroll
+    for (int quad = 0; quad < 8; ++quad) store_lanes(pairs + byte * 32 + (quad + byte) % 8 * 4, entries);
   }
 }
 
 // `terms_of(stored)` decodes a group's terms, `activation(m, k)` computes an input, `product(m, k, n)` is one
 // exact term of the sum, and `finish(m, n, total)` stores a result.
 template <class C, class Stored, class Terms, class Activation, class Product, class Finish>
-INLINE void skinny_contraction(const u32* codes, const Stored* stored_terms, const typename C::Operand* table,
+INLINE void skinny_contraction(const u32* codes, const Stored* stored_terms, const float* table,
                                const typename C::Operand* activations, Terms terms_of, Activation activation,
                                Product product, Finish finish) {
   using Warp = SkinnyWarp<C, Stored>;

@@ -1,0 +1,118 @@
+"""The kernels' results, with PyTorch as the oracle. `generate` itself also fails if any is wrong."""
+
+import math
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+
+def relative_error(value, truth):
+    return ((value.double() - truth.double()).norm() / truth.double().norm()).item()
+
+
+def test_every_packing_fuses_without_expanding_its_weights(generate, models, load, backend):
+    generated = generate(models / "packings.py", "--no-library", backend=backend)
+    cases, report = load(models / "packings.py").CASES, generated.report
+    found = [each["rewrite"] for each in report["rewrites"] if each["rewrite"].startswith("found")]
+    assert len(found) == len(report["steps"]) == len(cases)
+    for rewrite, (_, m, k, n, _, _, bits) in zip(found, cases, strict=True):
+        assert f"{m}x{k} times {k}x{n} with {bits}-bit" in rewrite
+
+    model, new, (inputs,) = generated.pair()
+    for ours, theirs in zip(new(inputs), model(inputs), strict=True):
+        assert relative_error(ours, theirs) < 2e-2
+    for x in inputs:
+        x[0, 3] = math.inf
+    for index in (0, 1, 2, 12, 16):
+        ours, theirs = (
+            new(inputs)[index][0],
+            model.layers[index].cpu().float()(inputs[index].cpu().float())[0],
+        )
+        assert_close(ours.cpu().float(), theirs, equal_nan=True)
+
+
+def test_operators_in_combination(generate, models, backend):
+    generated = generate(models / "operators.py", "--no-library", "--budget", 5, backend=backend)
+    assert not [each for step in generated.report["steps"] for each in step["candidates"] if "fault" in each]
+    model, new, inputs = generated.pair()
+    assert_close(new(*inputs), model(*inputs), rtol=2e-2, atol=2e-2)
+
+
+def test_known_traps(generate, models, backend):
+    generated = generate(models / "traps.py", "--mode", "train", backend=backend)
+    assert [step["name"] for step in generated.report["steps"] if step["kind"] != "kernel"] == [
+        "aten.sort.default"
+    ]
+    model, new, inputs = (
+        each.train() if isinstance(each, torch.nn.Module) else each for each in generated.pair()
+    )
+    with torch.device(backend):
+        square, row, large = (
+            torch.tensor([[1.5, -0.3], [-2.2, 0.6]]),
+            torch.arange(1.0, 5),
+            torch.tensor([2049.0]),
+        )
+        image, long = torch.arange(1.0, 17).view(1, 1, 4, 4), inputs[4] + 3
+        result = new(square, row, large, image, long, torch.tensor([2**40, -(2**40), -2]))
+        with_nan = new(torch.tensor([[math.nan, 1], [2, math.nan]]), row.clone(), *inputs[2:])
+    assert result["argmin"] == 1
+    assert row.tolist() == [1, 1, 2, 3]
+    assert result["rounded"] == 2048
+    assert result["pooled"][0, 0, -1].tolist() == [4.5, 7.5, 4]
+    assert with_nan["minimum"].isnan().all()
+    assert relative_error(result["normalised"], torch.layer_norm(long.double(), long.shape)) < 1e-6
+    assert result["looked_up"].tolist() == [16, 1, 15]
+    assert result["same"].data_ptr() != large.data_ptr()
+    model.norm(image[0, 0])
+    model.norm(inputs[3][0, 0])
+    assert new.calls == 2
+    assert_close(new.norm.state_dict(), model.norm.state_dict())
+
+
+def test_one_module_serves_a_range_of_sizes(generate, tmp_path, backend):
+    (tmp_path / "model.py").write_text("""
+import torch
+class Model(torch.nn.Linear):
+    def __init__(self):
+        super().__init__(24, 40)
+    def forward(self, x, mask):
+        scores = super().forward(x).masked_fill(mask[..., None] > 1, -9).softmax(1)
+        return scores.flatten(0, 1) + 1, torch.cat([x, x], 1).mean(1)
+def get_inputs():
+    return [torch.randn(1, 10, 24), torch.randn(1, 10)]
+""")
+    sizes = ["--dynamic", "batch=1..8@x:0,mask:0,length=1..300@x:1,1:1"]
+    model, new, _ = generate(tmp_path / "model.py", *sizes, "--budget", 2, backend=backend).pair()
+    with torch.device(backend):
+        for batch, length in [(1, 1), (3, 77), (8, 300)]:
+            inputs = torch.randn(batch, length, 24), torch.randn(batch, length)
+            assert_close(new(*inputs), model(*inputs))
+        with pytest.raises(ValueError, match=r"batch from 1 to 8.*\(9, 2, 24\)"):
+            new(torch.randn(9, 2, 24), torch.randn(9, 2))
+
+
+@pytest.mark.parametrize("name", ["packings", "operators"])
+def test_emitted_cuda_compiles_and_runs_on_the_host(fusewright, models, name):
+    checker = fusewright.path.with_name("check_cuda_on_host")
+    nvrtc = next(Path(torch.__file__).parents[1].glob("nvidia/*/lib/libnvrtc.so.*"), None)
+    if nvrtc is None:
+        pytest.skip("this PyTorch comes without NVRTC")
+    fusewright("export", models / f"{name}.py", "--output", "model.pt2", "--no-library")
+    result = subprocess.run(
+        [
+            checker,
+            fusewright.folder / "model.pt2",
+            nvrtc,
+            Path(__file__).parents[2] / "shim/host_twins.h",
+            "2",
+        ],
+        env=os.environ | {"ASAN_OPTIONS": "detect_leaks=0"},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.stdout.count("right: ") >= 30
