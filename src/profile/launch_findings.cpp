@@ -28,7 +28,7 @@ double room_to_gain(const ProfiledKernel& kernel, const KernelAnalysis& analysis
 std::optional<Finding> grid_finding(const ProfiledKernel& kernel, const KernelAnalysis& analysis) {
   const auto blocks = static_cast<double>(kernel.launch.blocks());
   const double multiprocessors = kernel.device.multiprocessors;
-  if (blocks == 0 || multiprocessors == 0) return std::nullopt;
+  if (blocks == 0 || multiprocessors == 0 || room_to_gain(kernel, analysis) < kLeastGain) return std::nullopt;
   Finding finding{
       .id = "small-grid",
       .metric = std::string(ncu::kGridSize),
@@ -97,6 +97,7 @@ std::optional<Finding> block_finding(const ProfiledKernel& kernel, const KernelA
       analysis.bound == "latency" &&
       kernel.launch.blocks() > analysis.occupancy->blocks_per_multiprocessor * kernel.device.multiprocessors;
   const double used = threads / lanes * (caps_occupancy ? analysis.occupancy->theoretical : 1);
+  if (used == 1) return std::nullopt;
   // Idle lanes cost instructions too, so a busy multiprocessor leaves room here.
   const double room = threads < lanes
                           ? std::max(room_to_gain(kernel, analysis), analysis.throughput.compute.value_or(0))

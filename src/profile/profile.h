@@ -52,7 +52,7 @@ class Metrics {
   std::map<std::string, double, std::less<>> values_;
 };
 
-// One launch in a report of counters; in a timeline, all launches with equal facts.
+// One launch in Nsight Compute's reports. Elsewhere, all launches with equal facts, and their mean counters.
 struct ProfiledKernel {
   LaunchFacts launch;
   ProfiledDevice device;

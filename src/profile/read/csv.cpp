@@ -179,7 +179,12 @@ std::string_view CsvReader::text(int column) const {
 }
 
 std::optional<double> CsvReader::number_if_any(int column) const {
-  std::string number = bare_number(text(column));
+  const std::string_view cell = text(column);
+  if (cell.empty()) return std::nullopt;
+  if (int64_t whole = 0;
+      std::from_chars(cell.begin(), cell.end(), whole).ptr == cell.end() && cell.size() < 19)
+    return whole;
+  std::string number = bare_number(cell);
   if (number.find_first_of(".,") != std::string::npos) {
     const char proven = proven_decimal_mark(number);
     if (proven == 0 && decimal_mark_ == 0) {
@@ -201,9 +206,10 @@ std::optional<double> CsvReader::number_if_any(int column) const {
 
 std::optional<double> CsvReader::number(int column) const {
   if (const std::optional<double> value = number_if_any(column)) return value;
+  if (text(column).empty()) return std::nullopt;
   const std::string word = to_lower(text(column));
-  const auto blanks = {"",    "-",       "n/a", "(!) n/a", "#n/a", "na",
-                       "nan", "(!) nan", "inf", "no data", "null", "none"};
+  const auto blanks = {"-",       "n/a", "(!) n/a", "#n/a", "na",  "nan",
+                       "(!) nan", "inf", "no data", "null", "none"};
   if (std::ranges::count(blanks, word) > 0) return std::nullopt;
   throw input_error("line {}: '{}' under {} is not a number", line_, printable(shortened(text(column), 40)),
                     printable(headings_[column]));

@@ -1,6 +1,8 @@
 // Tables with a row for each dispatch, or for each kernel's totals: rocprof 1 to 3, and `nsys stats`.
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -65,6 +67,20 @@ struct DispatchColumns {
   bool is_nsys;
 };
 
+struct CounterTotal {
+  double sum = 0;
+  int64_t dispatches = 0;
+  const std::string* last_dispatch = nullptr;
+};
+
+// Of all dispatches with equal facts.
+struct KernelTotals {
+  size_t order = 0;
+  int64_t launches = 0;
+  double total_us = 0;
+  std::map<std::string, CounterTotal> counters;
+};
+
 class DispatchReader {
  public:
   DispatchReader(CsvReader& csv, Profile& profile) : csv_(csv), columns_(csv), profile_(profile) {
@@ -86,6 +102,7 @@ class DispatchReader {
       if (csv_.text(columns_.name).empty()) continue;
       is_timeline_ ? add_activity() : add_kernel();
     }
+    finish_kernels();
     if (is_timeline_ && !timeline_.empty()) timeline_.finish(profile_, vendor());
     if (untimed_rows_ > 0)
       profile_.notes.push_back(
@@ -172,27 +189,39 @@ class DispatchReader {
     }
   }
 
+  // rocprofv3 gives each counter of a dispatch a row, and a raw counter may have one for each of the chip's
+  // units.
   void add_kernel() {
-    size_t index = profile_.kernels.size();
-    if (columns_.counter_name >= 0) {
-      const std::string key = fmt::format("{} {} {}", csv_.text(columns_.process),
-                                          csv_.text(columns_.dispatch), csv_.text(columns_.name));
-      index = kernel_index_.try_emplace(key, index).first->second;
+    const std::string key = columns_.counter_name < 0
+                                ? std::to_string(csv_.line())
+                                : fmt::format("{} {} {}", csv_.text(columns_.process),
+                                              csv_.text(columns_.dispatch), csv_.text(columns_.name));
+    const auto [dispatch, is_new] = dispatches_.try_emplace(key);
+    if (is_new) {
+      dispatch->second = &totals_.try_emplace(launch(), KernelTotals{.order = totals_.size()}).first->second;
+      dispatch->second->launches += std::max<int64_t>(1, checked_count(figure(columns_.calls)));
+      dispatch->second->total_us += length_us().value_or(0);
     }
-    if (index == profile_.kernels.size()) {
-      profile_.kernels.push_back({.launch = launch(),
-                                  .device = {.vendor = vendor()},
-                                  .launches = std::max<int64_t>(1, checked_count(figure(columns_.calls))),
-                                  .total_us = length_us()});
-    }
-    Metrics& metrics = profile_.kernels[index].metrics;
-    // A raw counter may have a row for each of the chip's units.
-    if (const auto value = csv_.number(columns_.counter_value)) {
-      metrics.add(counter_named(csv_.text(columns_.counter_name)), *value);
-    }
+    const auto add = [&, &seen = *dispatch](const std::string& counter, std::optional<double> value) {
+      if (!value) return;
+      CounterTotal& total = seen.second->counters[counter];
+      total.sum += *value;
+      total.dispatches += std::exchange(total.last_dispatch, &seen.first) != &seen.first;
+    };
+    add(counter_named(csv_.text(columns_.counter_name)), csv_.number(columns_.counter_value));
     for (const auto& [column, counter] : counter_columns_) {
-      const auto value = known_counter(counter) ? csv_.number(column) : csv_.number_if_any(column);
-      if (value) metrics.set(counter, *value);
+      add(counter, known_counter(counter) ? csv_.number(column) : csv_.number_if_any(column));
+    }
+  }
+
+  void finish_kernels() {
+    profile_.kernels.resize(totals_.size());
+    for (const auto& [launch, totals] : totals_) {
+      ProfiledKernel& kernel = profile_.kernels[totals.order];
+      kernel = {launch, {.vendor = vendor()}, totals.launches};
+      if (totals.total_us > 0) kernel.total_us = totals.total_us;
+      for (const auto& [name, total] : totals.counters)
+        kernel.metrics.set(name, total.sum / total.dispatches);
     }
   }
 
@@ -205,7 +234,8 @@ class DispatchReader {
   std::vector<std::pair<int, std::string>> counter_columns_;
   std::optional<double> origin_;
   std::map<std::string, int> device_ids_;
-  std::map<std::string, size_t> kernel_index_;
+  std::map<LaunchFacts, KernelTotals> totals_;
+  std::unordered_map<std::string, KernelTotals*> dispatches_;
   TimelineBuilder timeline_;
 };
 

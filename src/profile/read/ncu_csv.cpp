@@ -1,5 +1,6 @@
 // `ncu --csv` has two layouts: the details page has a row for each metric, and the raw page a column.
 #include <algorithm>
+#include <unordered_map>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -97,7 +98,7 @@ void read_details_page(CsvReader& csv, const MetricFilter& wanted, Profile& prof
     throw input_error("its header lacks the column Metric {}", value < 0 ? "Value" : "Unit");
   csv.learn_number_style({value});
   // A spreadsheet may have sorted the rows, so a launch's rows need not be together.
-  std::map<std::string, size_t> kernel_index;
+  std::unordered_map<std::string, size_t> kernel_index;
   bool has_rules = false;
   while (csv.next()) {
     if (csv.text(name).empty()) continue;

@@ -72,6 +72,30 @@ Profile read_text(std::string_view text, const MetricFilter& wanted) {
       "as the profiler wrote it, with the column of kernel names");
 }
 
+// Past this many, launches with equal facts become one entry, for which the longest speaks.
+void merge_many_launches(Profile& profile) {
+  constexpr size_t kMostLaunchesApart = 10'000;
+  if (!profile.from_nsight_compute() || profile.kernels.size() <= kMostLaunchesApart) return;
+  std::vector<ProfiledKernel> merged;
+  std::map<LaunchFacts, size_t> index;
+  for (ProfiledKernel& kernel : profile.kernels) {
+    const auto [entry, is_new] = index.try_emplace(kernel.launch, merged.size());
+    if (is_new) {
+      merged.push_back(std::move(kernel));
+      continue;
+    }
+    ProfiledKernel& alike = merged[entry->second];
+    alike.launches += kernel.launches;
+    if (kernel.total_us) alike.total_us = alike.total_us.value_or(0) + *kernel.total_us;
+    if (kernel.metrics.find(ncu::kDuration) > alike.metrics.find(ncu::kDuration))
+      alike.metrics = std::move(kernel.metrics);
+  }
+  profile.notes.push_back(fmt::format(
+      "There are {} launches, so those of one name and shape are merged, with the counters of the longest.",
+      profile.kernels.size()));
+  profile.kernels = std::move(merged);
+}
+
 Profile read_contents(const Path& path, std::string_view bytes, bool unpacked, const MetricFilter& wanted) {
   if (trim(bytes).empty()) throw input_error("it is empty");
   if (bytes.starts_with("NVR\0"sv) || "NVR\0"sv.starts_with(bytes)) return read_ncu_report(bytes, wanted);
@@ -98,14 +122,15 @@ Profile read_profile(const Path& path, const MetricFilter& extra) {
     return is_analysed_metric(name) || (extra && extra(name));
   };
   try {
-    if (!is_compressed(file.bytes())) return read_contents(path, file.bytes(), false, wanted);
+    const bool compressed = is_compressed(file.bytes());
     std::optional<std::string> damage;
-    const std::string unpacked = decompress(file.bytes(), damage);
+    const std::string unpacked = compressed ? decompress(file.bytes(), damage) : "";
     if (damage && unpacked.empty()) {
       throw input_error("{}. Copy it again, or collect it again{}", *damage,
                         path.extension() == ".ncu-repz" ? fmt::format(":\n  {}", kFullNcuCommand) : "");
     }
-    Profile profile = read_contents(path, unpacked, true, wanted);
+    Profile profile = read_contents(path, compressed ? unpacked : file.bytes(), compressed, wanted);
+    merge_many_launches(profile);
     if (!profile.damage) profile.damage = damage;
     return profile;
   } catch (const Error& error) {

@@ -52,3 +52,9 @@ def test_counters_read_alike_in_each_layout(fusewright, table):
     kernel = report["kernels"][0]
     assert (kernel["time_us"], kernel["registers"], kernel["grid"]) == (200, 24, [65536, 1, 1])
     assert kernel["throughput"]["dram_bytes_per_second"] == pytest.approx(2**26 / 200e-6)
+
+
+def test_dispatches_alike_are_averaged_after_their_units_are_summed(fusewright):
+    rows = ["Dispatch_Id,Kernel_Name,Counter_Name,Counter_Value", "1,k,WAVES,3", "1,k,WAVES,5", "2,k,WAVES,2"]
+    (kernel,) = analysed(fusewright, "\n".join(rows))["kernels"]
+    assert (kernel["launches"], kernel["metrics"]) == (2, {"WAVES": 5})

@@ -201,3 +201,14 @@ def test_run_times_kernels_without_a_profiler(fusewright):
     script = "import torch; print(torch.ones(1 << 20, device='cuda').sum())"
     text = fusewright("profile", "run", "--profiler", "timing", "--", sys.executable, "-c", script).stdout
     assert "reduce_kernel" in text
+
+
+def test_very_many_launches_are_merged(fusewright):
+    rows = [f"{i},k{i % 2},gpu__time_duration.sum,us,{1 + i % 4}" for i in range(12_000)]
+    report = analysed(
+        fusewright, "\n".join(["ID,Kernel Name,Metric Name,Metric Unit,Metric Value", *rows]).encode()
+    )
+    assert [(k["name"], k["launches"], k["time_us"]) for k in report["kernels"]] == [
+        ("k0", 6000, 2),
+        ("k1", 6000, 3),
+    ]
