@@ -9,6 +9,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "support/encoding.h"
 
 namespace fusewright {
 namespace {
@@ -16,13 +17,13 @@ namespace {
 constexpr size_t kMaxRank = 16;
 constexpr double kMaxTensorBytes = 0x1p40;
 
-std::string shown(const Json& value) { return dump_json(value).substr(0, 60); }
+std::string shown(const Json& value) { return shortened(dump_json(value), 60); }
 
 // A number, also from within quotes.
 std::optional<Json> as_number(const Json& value) {
   if (value.is_number()) return value;
   if (!value.is_string()) return std::nullopt;
-  const std::string_view text = trim(value.get_ref<const std::string&>());
+  const std::string text(trim(value.get_ref<const std::string&>()));
   const auto whole_text_is = [&](auto& number) {
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
     return error == std::errc() && end == text.data() + text.size();
@@ -82,7 +83,8 @@ std::vector<int64_t> shape_at(const Json& value, DType dtype, const std::string&
     if (size < 0 || size != std::floor(size)) {
       throw input_error("{} must be a whole number that is not negative, not {}", here, shown(item));
     }
-    if ((bytes *= std::max(size, 1.0)) > kMaxTensorBytes) {
+    bytes *= std::max(size, 1.0);
+    if (bytes > kMaxTensorBytes) {
       throw input_error("{}: a tensor of shape {} would take more than 1 TiB", place, shown(value));
     }
     shape.push_back(static_cast<int64_t>(size));
@@ -140,31 +142,12 @@ TestCase case_at(const Json& object, const std::string& place, size_t index) {
   const auto plain = [](const Json& value) {
     return value.is_string() ? value.get<std::string>() : shown(value);
   };
-  test_case.name = object.contains("name") ? plain(object["name"])
-                                           : join(test_case.arguments.items(), " ", [&](const auto& item) {
-                                               return item.key() + "=" + plain(item.value());
-                                             });
+  test_case.name = !object.value("name", Json()).is_null()
+                       ? plain(object["name"])
+                       : join(test_case.arguments.items(), " ",
+                              [&](const auto& item) { return item.key() + "=" + plain(item.value()); });
   if (test_case.name.empty()) test_case.name = fmt::format("case {}", index + 1);
   return test_case;
-}
-
-std::string utf8_from_utf16(std::string_view bytes, bool big_endian) {
-  std::string text;
-  const auto unit_at = [&](size_t i) -> char32_t {
-    return uint8_t(bytes[i + (big_endian ? 0 : 1)]) << 8 | uint8_t(bytes[i + (big_endian ? 1 : 0)]);
-  };
-  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    char32_t point = unit_at(i);
-    if (point >> 10 == 0x36 && i + 3 < bytes.size()) {
-      i += 2;
-      point = 0x10000 + ((point & 0x3FF) << 10) + (unit_at(i) & 0x3FF);
-    }
-    const int extra = int(point >= 0x80) + int(point >= 0x800) + int(point >= 0x10000);
-    text += static_cast<char>((extra > 0 ? 0xFF80 >> extra : 0) | point >> (6 * extra));
-    for (int left = extra - 1; left >= 0; --left)
-      text += static_cast<char>(0x80 | (point >> (6 * left) & 0x3F));
-  }
-  return text;
 }
 
 }  // namespace
@@ -200,11 +183,8 @@ std::string read_small_text(const Path& path) {
   if (std::filesystem::file_size(path, unknown) > kMaxCaseFileBytes && !unknown) {
     throw input_error("{} is larger than the limit of {} MiB", path.string(), kMaxCaseFileBytes >> 20);
   }
-  std::string text = read_file(path);
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    return utf8_from_utf16(std::string_view(text).substr(2), text[0] == '\xfe');
-  }
-  return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
+  std::string converted;
+  return std::string(as_utf8(read_file(path), converted));
 }
 
 std::vector<TestCase> read_test_cases(const Path& path) {

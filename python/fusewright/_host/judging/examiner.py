@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import gc
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +12,7 @@ import torch
 from .. import instruments
 from ..errors import HostError
 from ..model_files import seed_everything
-from . import appeals, audit, differences, families, no_gpu, sources, weights
+from . import appeals, audit, differences, families, gpu_memory, no_gpu, sources, weights
 from .arena import Sender, padded
 from .comparing import Comparing
 from .observation import Operators
@@ -24,6 +26,7 @@ LARGEST_APPEAL = 1 << 28  # Elements. An appeal keeps several copies of the data
 
 class Examiner:
     problem: Problem
+    counter: Any
     device: torch.device
     sender: Sender
     study: Study
@@ -46,13 +49,18 @@ def request(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(**arguments)
         except (torch.OutOfMemoryError, MemoryError) as error:
             raise HostError(f"the judge ran out of memory: {str(error)[:200]}", "environment") from None
+        finally:
+            gc.collect()  # PyTorch's tree utilities leave cycles, which may hold gigabytes.
 
     return answer
 
 
-def load(path: str, kernelbench: bool, modules: dict[str, str]) -> dict[str, Any]:
+def load(path: str, kernelbench: bool, modules: dict[str, str], count_flops: bool) -> dict[str, Any]:
+    # It takes a second to import.
+    this.counter = importlib.import_module("..operator_work", __package__) if count_flops else None
     sources.prepare_imports(modules)
     this.problem = Problem(path, kernelbench)
+    gc.freeze()  # Keeps later collections quick.
     return {
         "has_factory": this.problem.factory is not None,
         "has_checker": this.problem.checker is not None,
@@ -102,14 +110,15 @@ def is_random(eager: Tensors, draws: bool) -> bool:
 
 
 @request
-def open_case(case: Case, seed: int, memory_limit: int, count_flops: bool) -> dict[str, Any]:
+def open_case(case: Case, seed: int, memory_limit: int) -> dict[str, Any]:
     """Learns what the reference does. The reply is what `Trials::facts` of src/judge/trials.h gives."""
     study = this.study = Study(this.problem, case, this.device)
     this.answers_seen, this.previous_sample = set(), {}
     study.find_side_effects(seed)
     with study.blaming_reference():
-        with Operators(count_flops) as operators:
+        with Operators(this.counter) as operators:
             another_draws = returned_tensors(study.expected())
+        gc.collect()
         study.draw(seed // 2, as_written=not study.repeats_itself)
         eager = returned_tensors(study.expected())
         if not eager:
@@ -146,15 +155,16 @@ def open_case(case: Case, seed: int, memory_limit: int, count_flops: bool) -> di
     }
 
 
-def release() -> None:
+def release(wanted_bytes: int | None = None) -> None:
     """Gives back the memory that can be had again."""
     this.study.returned = this.study.eager = None
     if this.device.type == "cuda":
-        torch.cuda.empty_cache()
+        gpu_memory.release_if_short(wanted_bytes)
 
 
 def set_aside() -> None:
     this.study.inputs.tensors.clear()
+    gc.collect()
     release()
 
 
@@ -200,11 +210,6 @@ def draw(family: str, seed: int, as_written: bool) -> str | None:
     return None
 
 
-def idle_gpu_share() -> float:
-    idle = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
-    return float(idle / torch.cuda.get_device_properties(this.device).total_memory)
-
-
 @request
 def send_inputs(peer: int, state_names: dict[str, str], seed: int) -> dict[str, Any]:
     """The order for one call."""
@@ -216,8 +221,8 @@ def send_inputs(peer: int, state_names: dict[str, str], seed: int) -> dict[str, 
     # An output's size may depend on the data.
     room = needed + min(max(needed, 8 * largest_input), 64 << 20) + 4096
     this.order = this.sender.send(peer, [*study.inputs.tensors, *state], room)
-    if this.device.type == "cuda" and idle_gpu_share() > 1 / 8:
-        torch.cuda.empty_cache()
+    if this.device.type == "cuda":
+        gpu_memory.release_if_short(3 * needed + 16 * study.most_elements)
     rest = {
         "frame": study.inputs.frame,
         "state": list(state_names.values()),
@@ -337,7 +342,7 @@ def summarise(described: dict[str, Any] | None, seed: int) -> dict[str, Any]:
         return {"structure": collected}
     else:
         values, found["overwritten"] = collected[0], overwritten_inputs()
-    numbers = {}
+    numbers: dict[str, float] = {}
     for path in pilot:
         step = pilot[path].numel() // (1 << 24) * 2 + 1
         value, other = (tensor.reshape(-1)[::step].double() for tensor in (values[path], pilot[path]))

@@ -1,14 +1,15 @@
 """Settles a dispute in float64: whole where that fits in memory, and else a part of the batch at a time."""
 
 import contextlib
+import gc
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from .. import instruments
-from ..references import run_in_float64, widen_weights, widened
-from .observation import LightMode, kilobytes_in
+from ..references import LightMode, run_in_float64, widen_weights, widened
+from .observation import kilobytes_in
 from .study import Study, only_tensors
 
 Tensors = dict[str, torch.Tensor]
@@ -19,7 +20,8 @@ class Tf32Convolutions(LightMode):
     """Takes the freedom that PyTorch gives cuDNN, whether or not cuDNN would use it for this shape."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        allowed = func is torch.ops.aten.convolution.default and torch.backends.cudnn.allow_tf32
+        cudnn: Any = torch.backends.cudnn
+        allowed = func is torch.ops.aten.convolution.default and cudnn.conv.fp32_precision == "tf32"
         if allowed and args[0].is_cuda and args[0].dtype == torch.float32:
             args = (*map(self.to_ten_bits, args[:2]), *args[2:])
         return func(*args, **(kwargs or {}))
@@ -78,6 +80,7 @@ class Float64Reference:
             part = slice(start, start + step)
             inputs = [tensor[part] if index in sliced else tensor for index, tensor in enumerate(tensors)]
             own = {path: tensor[part] for path, tensor in eager.items()}
+            gc.collect()
             yardstick, truth = self.run(inputs, own)
             for path, tensor in own.items():
                 close = 2e-3 if self.uses_tf32 else 1e-4 if tensor.element_size() >= 4 else 3e-2
