@@ -12,14 +12,14 @@ constexpr size_t kGapsKept = 5;
 
 }  // namespace
 
-void TimelineBuilder::add_kernel(const LaunchFacts& launch, const Interval& interval) {
+void TimelineBuilder::add_kernel(const LaunchFacts& launch, const DeviceSpan& interval) {
   auto& [facts, total] = *kernels_.try_emplace(launch).first;
   total = {interval.device, total.launches + 1, total.total_us + interval.length_us};
   activities_.push_back({interval, &facts.name});
 }
 
 void TimelineBuilder::add_copy(const std::string& kind, bool pageable, double bytes,
-                               const Interval& interval) {
+                               const DeviceSpan& interval) {
   CopyTotal& total = copies_.try_emplace({kind, pageable}, CopyTotal{kind, pageable}).first->second;
   total.count += 1;
   total.bytes += bytes;

@@ -8,7 +8,7 @@
 
 namespace fusewright {
 
-struct Interval {
+struct DeviceSpan {
   int device = 0;
   double start_us = 0;
   double length_us = 0;
@@ -17,8 +17,8 @@ struct Interval {
 // Sums a trace's activities, in any order, into kernels, copies and gaps.
 class TimelineBuilder {
  public:
-  void add_kernel(const LaunchFacts& launch, const Interval& interval);
-  void add_copy(const std::string& kind, bool pageable, double bytes, const Interval& interval);
+  void add_kernel(const LaunchFacts& launch, const DeviceSpan& interval);
+  void add_copy(const std::string& kind, bool pageable, double bytes, const DeviceSpan& interval);
   void describe_device(int id, const ProfiledDevice& device) { devices_[id] = device; }
 
   bool empty() const { return activities_.empty(); }
@@ -28,7 +28,7 @@ class TimelineBuilder {
 
  private:
   struct Activity {
-    Interval interval;
+    DeviceSpan interval;
     const std::string* name;
   };
   struct KernelTotal {

@@ -177,7 +177,7 @@ class DispatchReader {
     }
     const double start = figure(columns_.start);
     origin_ = origin_.value_or(start);
-    const Interval interval{device_id(), (start - *origin_) / 1e3, *length};
+    const DeviceSpan interval{device_id(), (start - *origin_) / 1e3, *length};
     const std::string_view name = csv_.text(columns_.name);
     if (name.starts_with("[CUDA mem") || name.starts_with("MEMORY_COPY_") || name.starts_with("HOST_TO_") ||
         name.starts_with("DEVICE_TO_")) {

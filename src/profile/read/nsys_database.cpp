@@ -8,7 +8,7 @@ namespace fusewright {
 namespace {
 
 // Each query starts with the device, the start and the end.
-Interval interval_of_row(const SqliteStatement& row) {
+DeviceSpan interval_of_row(const SqliteStatement& row) {
   return {static_cast<int>(row.integer(0)), row.number(1) / 1e3, (row.number(2) - row.number(1)) / 1e3};
 }
 

@@ -175,8 +175,8 @@ class TraceReader : public nlohmann::json_sax<Json> {
   void add_event() {
     if (record_.phase != "X" || record_.length < 0) return;
     const std::string_view category = record_.category;
-    const Interval interval{static_cast<int>(checked_count(record_.device, 1e7)), record_.start,
-                            record_.length};
+    const DeviceSpan interval{static_cast<int>(checked_count(record_.device, 1e7)), record_.start,
+                              record_.length};
     // The capitalised names are those of PyTorch 1.
     if (category == "kernel" || category == "Kernel") {
       timeline_.add_kernel({.name = demangled(record_.name),
