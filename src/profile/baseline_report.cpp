@@ -23,9 +23,9 @@ std::vector<std::string> baseline_warnings(const Baseline& baseline) {
   }
   if (!baseline.floor_us) warnings.push_back(baseline.peaks->name + " has no peak for some of these dtypes.");
   const auto is_above = [](const BaselineOperator& op) { return op.roofline && op.roofline->share() > 1; };
-  if (std::ranges::any_of(baseline.operators, is_above)) {
+  if (baseline.share() > 1 || std::ranges::any_of(baseline.operators, is_above)) {
     warnings.emplace_back(
-        "A share above 100% is above the peak: the operator's data stayed in a cache, or it did less work "
+        "A share above 100% is above the peak: the data stayed in a cache, or it did less work "
         "than was counted.");
   }
   return warnings;
