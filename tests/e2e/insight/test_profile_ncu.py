@@ -212,3 +212,18 @@ def test_very_many_launches_are_merged(fusewright):
         ("k0", 6000, 2),
         ("k1", 6000, 3),
     ]
+
+
+def test_mending_a_fault_removes_its_finding_and_gains_about_what_was_estimated(fusewright):
+    before, after = REPORTS / "planted.ncu-rep.xz", REPORTS / "fixed.ncu-rep.xz"
+    report = fusewright.json("profile", "analyze", after, "--compare", before)
+    assert [name for name, ids in findings(report).items() if ids] == [
+        "idle_tensor_cores"
+    ]  # It has no mended form.
+    kernels = fusewright.json("profile", "analyze", before)["kernels"]
+    estimates = {found["id"]: found["estimated_gain"] for kernel in kernels for found in kernel["findings"]}
+    changes = report["comparison"]["kernels"]
+    saved = {name: 1 - 1 / change["speedup"] for change in changes for name in change["findings_gone"]}
+    assert saved.pop("fp64-arithmetic") > estimates["fp64-arithmetic"]
+    assert len(saved) == 6
+    assert saved == pytest.approx({name: estimates[name] for name in saved}, abs=0.11)

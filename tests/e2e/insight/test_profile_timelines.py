@@ -92,3 +92,26 @@ def test_cpu_operators_have_the_self_times_that_pytorch_gives(fusewright, tmp_pa
 def test_other_files_are_explained(fusewright, tmp_path, name, contents, message):
     (tmp_path / name).write_bytes(contents)
     assert message in fusewright("profile", "analyze", name, status=2).stderr
+
+
+def test_a_real_nsys_database_agrees_with_nsys_stats(fusewright):
+    database, table = (
+        fusewright.json("profile", "analyze", REPORTS / name)
+        for name in ("planted.sqlite.xz", "planted_nsys.csv")
+    )
+    assert len(database["kernels"]) == 11
+    for ours, theirs in zip(database["kernels"], table["kernels"], strict=True):
+        assert (ours["name"], ours["grid"], ours["registers"]) == (
+            theirs["name"],
+            theirs["grid"],
+            theirs["registers"],
+        )
+        assert ours["time_us"] == pytest.approx(theirs["time_us"])
+        assert bool(ours["findings"]) == bool(theirs["findings"]) == (ours["name"] == "small_grid")
+    assert database["timeline"]["busy_us"] == pytest.approx(table["timeline"]["busy_us"])
+
+
+def test_a_real_gpu_trace_has_the_device_time_that_pytorch_printed(fusewright):
+    report = fusewright.json("profile", "analyze", REPORTS / "torch.json.gz")
+    assert report["timeline"]["busy_us"] == pytest.approx(2507, abs=1)
+    assert [finding["id"] for finding in report["findings"]] == ["idle-gpu", "pageable-copies"]
