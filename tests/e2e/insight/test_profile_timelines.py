@@ -107,7 +107,9 @@ def test_a_real_nsys_database_agrees_with_nsys_stats(fusewright):
             theirs["registers"],
         )
         assert ours["time_us"] == pytest.approx(theirs["time_us"])
-        assert bool(ours["findings"]) == bool(theirs["findings"]) == (ours["name"] == "small_grid")
+        shows_in_the_launch = {"small_grid": ["small-grid"], "low_occupancy": ["low-occupancy"]}
+        for kernel in (ours, theirs):
+            assert [found["id"] for found in kernel["findings"]] == shows_in_the_launch.get(ours["name"], [])
     assert database["timeline"]["busy_us"] == pytest.approx(table["timeline"]["busy_us"])
 
 
