@@ -201,3 +201,29 @@ def test_run_times_kernels_without_a_profiler(fusewright):
     script = "import torch; print(torch.ones(1 << 20, device='cuda').sum())"
     text = fusewright("profile", "run", "--profiler", "timing", "--", sys.executable, "-c", script).stdout
     assert "reduce_kernel" in text
+
+
+def test_very_many_launches_are_merged(fusewright):
+    rows = [f"{i},k{i % 2},gpu__time_duration.sum,us,{1 + i % 4}" for i in range(12_000)]
+    report = analysed(
+        fusewright, "\n".join(["ID,Kernel Name,Metric Name,Metric Unit,Metric Value", *rows]).encode()
+    )
+    assert [(k["name"], k["launches"], k["time_us"]) for k in report["kernels"]] == [
+        ("k0", 6000, 2),
+        ("k1", 6000, 3),
+    ]
+
+
+def test_mending_a_fault_removes_its_finding_and_gains_about_what_was_estimated(fusewright):
+    before, after = REPORTS / "planted.ncu-rep.xz", REPORTS / "fixed.ncu-rep.xz"
+    report = fusewright.json("profile", "analyze", after, "--compare", before)
+    assert [name for name, ids in findings(report).items() if ids] == [
+        "idle_tensor_cores"
+    ]  # It has no mended form.
+    kernels = fusewright.json("profile", "analyze", before)["kernels"]
+    estimates = {found["id"]: found["estimated_gain"] for kernel in kernels for found in kernel["findings"]}
+    changes = report["comparison"]["kernels"]
+    saved = {name: 1 - 1 / change["speedup"] for change in changes for name in change["findings_gone"]}
+    assert saved.pop("fp64-arithmetic") > estimates["fp64-arithmetic"]
+    assert len(saved) == 6
+    assert saved == pytest.approx({name: estimates[name] for name in saved}, abs=0.11)
