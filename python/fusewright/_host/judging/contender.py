@@ -69,6 +69,8 @@ def verdict_on(error: BaseException) -> dict[str, str]:
     if isinstance(cause, HostError):
         return {"verdict": "not_judged" if cause.kind != "input" else "raised", "message": str(cause)}
     if no_gpu.asked_for_a_gpu(cause):
+        if isinstance(cause, IndexError):  # How PyTorch says that there is no architecture to build for.
+            message = message.rpartition("\n")[0]
         return {"verdict": "not_judged", "message": f"it needs a GPU:\n{message}"}
     if this.interpreter.kernels and re.search(BEYOND_THE_INTERPRETER, message + Path(this.path).read_text()):
         return {"verdict": "not_judged", "message": f"Triton's interpreter cannot run it:\n{message}"}
