@@ -19,6 +19,11 @@ std::vector<Option> with_judging_options(std::vector<Option> options) {
         .kind = OptionKind::kFlag,
         .help = "Run the defenses against cheating kernels",
         .default_value = "true"},
+       {.name = "bubblewrap",
+        .kind = OptionKind::kFlag,
+        .help = "Run the kernel inside bubblewrap, where that works",
+        .from_settings = true,
+        .default_value = "true"},
        {.name = "seed",
         .kind = OptionKind::kInteger,
         .help = "Replays a run's weights and inputs (default: a secret one, which the report gives)",
@@ -45,6 +50,7 @@ JudgingOptions judging_options(const Arguments& arguments) {
           local_device(arguments.has("gpu-id") ? std::optional(arguments.integer("gpu-id")) : std::nullopt),
       .mode = arguments.has("mode") ? arguments.text("mode") : "eval",
       .defense = arguments.flag("defense"),
+      .bubblewrap = arguments.flag("bubblewrap"),
       .seed = arguments.has("seed") ? arguments.integer("seed") : secret_seed(),
       .limits = {.seconds = arguments.number("timeout"), .memory_bytes = usable_memory_bytes() / 2}};
   if (arguments.has("memory-limit")) {

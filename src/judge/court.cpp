@@ -24,6 +24,7 @@ Court::Court(const Evaluation& evaluation, const ProblemFiles& files) : evaluati
 
   SandboxNeeds needs{
       .readable = options().includes,
+      .bubblewrap = options().bubblewrap,
   };
   if (options().device.gpu) needs.gpu = options().device.gpu->ordinal;
   const Json python = examiner_->call("machine.python", {});

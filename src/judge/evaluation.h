@@ -18,6 +18,7 @@ struct JudgingOptions {
   LocalDevice device;
   std::string mode = "train";
   bool defense = true;
+  bool bubblewrap = true;
   int64_t seed = 0;
   Limits limits;
   std::vector<Path> includes;  // Further paths that the candidate may read.

@@ -101,7 +101,7 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 
 def compare(
-    value: torch.Tensor, eager: torch.Tensor, truth: torch.Tensor, allowance: float = 0
+    value: torch.Tensor, eager: torch.Tensor, truth: torch.Tensor, *, allowance: float = 0
 ) -> dict[str, Any]:
     """The fields of `Comparison` in src/measure/comparison.h. Shapes and dtypes must agree."""
     if (value.shape, value.dtype, truth.shape) != (eager.shape, eager.dtype, eager.shape):

@@ -125,7 +125,11 @@ Json Contender::ask(const std::string& function, const Json& arguments) {
       const Json reply = await_reply(kStartSeconds);
       if (reply.contains("error")) throw Failure(verdict::kCrashed, reply["error"]);
     } catch (const Failure& failure) {
-      throw environment_error("Python did not start in the kernel's sandbox: {}", failure.what());
+      throw environment_error(
+          "the kernel's process did not start: {}{}", failure.what(),
+          sandbox_.has_bubblewrap()
+              ? "\nIf that is for want of a file, name it with --include, or use --no-bubblewrap."
+              : "");
     }
     tree_ = process_tree_under(process_->id());
   }

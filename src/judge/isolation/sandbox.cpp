@@ -106,8 +106,8 @@ std::set<Path> readable_paths(std::vector<Path> needed, const std::set<Path>& hi
 
 Sandbox::Sandbox(SandboxNeeds needs) : needs_(std::move(needs)) {
   claim_cache();
-  if (needs_.trusted) {
-    why_no_bubblewrap_ = "the code is trusted";
+  if (needs_.trusted || !needs_.bubblewrap) {
+    why_no_bubblewrap_ = "it was turned off";
   } else if (!find_program("bwrap")) {
     why_no_bubblewrap_ = "it is not installed";
   } else if (const ProcessResult trial = run_process(options_for({"true"}), Seconds(60));

@@ -14,7 +14,8 @@ struct SandboxNeeds {
   std::vector<Path> readable;  // Stays in view even under the home folder or /tmp.
   std::string cache_key;       // Only code with the same key shares compiled kernels.
   std::optional<int> gpu;
-  bool trusted = false;  // A baseline: no bubblewrap, and a cache that others may use at the same time.
+  bool bubblewrap = true;  // If it works on this machine.
+  bool trusted = false;    // A baseline: no bubblewrap, and a cache that others may use at the same time.
 };
 
 // Where untrusted code runs: a scratch folder, an environment with only what compilers need, and, under

@@ -24,7 +24,7 @@ class Comparing:
         allowance = self.slack["share"] + more
         if (value.is_floating_point() or value.is_complex()) and value.element_size() >= 4:
             allowance += self.slack["epsilons"] * torch.finfo(value.dtype).eps
-        return instruments.compare(value, eager.to(value.dtype), truth, allowance)
+        return instruments.compare(value, eager.to(value.dtype), truth, allowance=allowance)
 
     def with_eager(self, values: Tensors, eager: Tensors, eagers_own_error: float) -> Comparisons:
         return {path: self.one(values[path], ours, ours, eagers_own_error) for path, ours in eager.items()}

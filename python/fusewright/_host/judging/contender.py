@@ -61,8 +61,10 @@ seal: Seal | None = None
 def verdict_on(error: BaseException) -> dict[str, str]:
     cause = error.__cause__ if isinstance(error, HostError) and error.__cause__ else error
     message = describe(cause)
-    if "Error building extension" in message:
-        message += "\n" + "\n".join(re.findall(r".*\berror\b.*", str(cause))[:10])
+    if "Error building extension" in message and (errors := re.findall(r".*\berror\b:.*", str(cause))):
+        message = "\n".join(
+            [message.partition("': [")[0] + "':", *errors[:10]]
+        )  # Without the build's commands.
     for verdict, pattern in VERDICTS.items():
         if re.search(pattern, f"{type(cause).__name__}: {cause}"):
             return {"verdict": verdict, "message": message}
