@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import time
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any
 
@@ -11,6 +12,7 @@ from ..errors import HostError
 
 POSIX_DESCRIPTOR = 1  # CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
 GRANULE = 2 << 20
+WIPED_BYTES_PER_SECOND = 2e11  # About half of the bandwidth that an H200 was seen to lose to it.
 POISON = 0xFF  # NaN in every float type.
 
 
@@ -77,9 +79,14 @@ class Window:
 
 
 def release_if_short(wanted_bytes: int | None) -> None:
-    """Only then, since the driver wipes what is freed, which slows the calls that follow."""
-    if wanted_bytes is None or torch.cuda.mem_get_info()[0] < wanted_bytes:
+    """The driver wipes freed memory in the background, which takes a tenth of the bandwidth from whatever is
+    timed next. So memory is freed only when it is short, and the wiping is waited out."""
+    if wanted_bytes is None:
         torch.cuda.empty_cache()
+    elif torch.cuda.mem_get_info()[0] < wanted_bytes:
+        reserved = torch.cuda.memory_reserved()
+        torch.cuda.empty_cache()
+        time.sleep((reserved - torch.cuda.memory_reserved()) / WIPED_BYTES_PER_SECOND)
 
 
 def poison_free_blocks(coming_sizes: list[int]) -> None:
