@@ -61,14 +61,18 @@ seal: Seal | None = None
 def verdict_on(error: BaseException) -> dict[str, str]:
     cause = error.__cause__ if isinstance(error, HostError) and error.__cause__ else error
     message = describe(cause)
-    if "Error building extension" in message:
-        message += "\n" + "\n".join(re.findall(r".*\berror\b.*", str(cause))[:10])
+    if "Error building extension" in message and (errors := re.findall(r".*\berror\b:.*", str(cause))):
+        message = "\n".join(
+            [message.partition("': [")[0] + "':", *errors[:10]]
+        )  # Without the build's commands.
     for verdict, pattern in VERDICTS.items():
         if re.search(pattern, f"{type(cause).__name__}: {cause}"):
             return {"verdict": verdict, "message": message}
     if isinstance(cause, HostError):
         return {"verdict": "not_judged" if cause.kind != "input" else "raised", "message": str(cause)}
     if no_gpu.asked_for_a_gpu(cause):
+        if isinstance(cause, IndexError):  # How PyTorch says that there is no architecture to build for.
+            message = message.rpartition("\n")[0]
         return {"verdict": "not_judged", "message": f"it needs a GPU:\n{message}"}
     if this.interpreter.kernels and re.search(BEYOND_THE_INTERPRETER, message + Path(this.path).read_text()):
         return {"verdict": "not_judged", "message": f"Triton's interpreter cannot run it:\n{message}"}
