@@ -4,29 +4,35 @@ PYTHON ?= python3
 TORCH ?= torch
 VENV ?= .venv
 
-.PHONY: build demo test lint setup clean
+.PHONY: build demo test lint clean
 
-build: setup
-	cmake --preset dev
+build: $(VENV)/installed
+	cmake --preset dev -DFUSEWRIGHT_TESTS=OFF
 	cmake --build --preset dev
 	install build/dev/bin/fusewright $(VENV)/bin/fusewright
 
 demo: build
 	$(VENV)/bin/fusewright generate examples/int4_linear.py --output build/demo/module.py --report build/demo/report.json
 
-lint: setup
+lint: $(VENV)/installed-for-tests
 	$(VENV)/bin/python scripts/lint
 
-test: build lint
+test: $(VENV)/installed-for-tests lint
+	cmake --preset dev
+	cmake --build --preset dev
+	install build/dev/bin/fusewright $(VENV)/bin/fusewright
 	build/dev/bin/unit_tests --gtest_brief=1
-	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4
+	$(VENV)/bin/pytest --numprocesses $$(nproc) --maxprocesses 4
 
-setup: $(VENV)/installed
-
-$(VENV)/installed: scripts/system-packages.txt scripts/python-packages.txt
+$(VENV)/installed: scripts/system-packages.txt
 	scripts/install-system-packages
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install "$(TORCH)" --requirement scripts/python-packages.txt
+	$(VENV)/bin/pip install "$(TORCH)" numpy
+	touch $@
+
+$(VENV)/installed-for-tests: $(VENV)/installed scripts/test-packages.txt scripts/python-packages.txt
+	scripts/install-system-packages scripts/test-packages.txt
+	$(VENV)/bin/pip install --requirement scripts/python-packages.txt
 	touch $@
 
 clean:

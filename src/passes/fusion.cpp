@@ -68,6 +68,8 @@ class Fuser {
       }
     }
     for (auto& [region, group] : open_) regions_[region].work = closed(std::move(group), is_stored);
+    // A group may have been joined by a node whose prepared operand came later than the group did.
+    std::ranges::stable_partition(regions_, &Region::prepares_weights);
     return std::move(regions_);
   }
 

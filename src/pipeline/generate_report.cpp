@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/version.h"
+#include "profile/timed_findings.h"
 #include "support/table.h"
 
 namespace fusewright {
@@ -94,9 +95,16 @@ Json timing_of(const GenerateFindings& findings) {
     if (name != "module") fastest_peer = std::min(fastest_peer, time["median_us"].get<double>());
   }
   if (!timing.contains("torch_compile")) timing["torch_compile_failure"] = findings.race["compile_failure"];
-  timing["module"]["activities"] = findings.race["times"]["module"]["activities"];
   timing["speedup"] = fastest_peer / std::max(timing["module"]["median_us"].get<double>(), 1e-3);
   return timing;
+}
+
+std::vector<TimedKernel> timed_kernels_of(const GenerateFindings& findings) {
+  if (!findings.gpu || findings.race.is_null()) return {};
+  const Json& timing = findings.race["times"]["module"];
+  const double share =
+      findings.race["plain_read_us"].get<double>() / std::max(timing["median_us"].get<double>(), 1e-3);
+  return analyse_timing(timing, *findings.gpu, share);
 }
 
 Json roofline_of(const GenerateFindings& findings) {
@@ -194,6 +202,7 @@ int64_t GenerateFindings::least_bytes() const {
 }
 
 Json generate_report(const GenerateFindings& findings, double seconds) {
+  const std::vector<TimedKernel> timed = timed_kernels_of(findings);
   Json steps = Json::array();
   for (const Assembly::Part& part : findings.assembly.parts) steps.push_back(step_to_json(part));
   return {
@@ -213,6 +222,8 @@ Json generate_report(const GenerateFindings& findings, double seconds) {
         {"temporary_bytes", bytes_in_role(findings, BufferRole::kTemporary)}}},
       {"rewrites", rewrites_of(findings.assembly)},
       {"steps", steps},
+      {"kernels", timed_kernels_json(timed)},
+      {"findings_text", timed_findings_text(timed)},
       {"seconds", seconds}};
 }
 
@@ -230,7 +241,7 @@ std::string generate_summary(const Json& report, bool explains) {
   if (report["timing"].is_null())
     return text + fmt::format("Wrote {} in {:.0f} s, without timing it.\n", text_at(report, "module"),
                               number_at(report, "seconds"));
-  return text + timing_table(report) +
+  return text + timing_table(report) + text_at(report, "findings_text") +
          fmt::format("\nWrote {} in {:.0f} s. It runs at {:.2f}x the speed of the faster baseline.\n",
                      text_at(report, "module"), number_at(report, "seconds"),
                      number_at(report["timing"], "speedup"));

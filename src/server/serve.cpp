@@ -30,7 +30,7 @@ std::optional<TlsContext> tls_for(const Arguments& arguments, const Url& address
 }
 
 // So that this user's other commands find the router with no setting up.
-void remember_router(TokenStore& tokens, Target own, const std::optional<std::string>& new_token,
+void remember_router(TokenStore& tokens, JobTarget own, const std::optional<std::string>& new_token,
                      Progress& log) {
   if (new_token) log.note(fmt::format("The first admin token, shown only now: {}", *new_token));
   try {
@@ -54,7 +54,7 @@ WorkerSettings own_worker_settings(const Arguments& arguments, const Path& folde
   std::vector<Path> secrets = {folder};
   if (arguments.has("tls-key")) secrets.push_back(arguments.path("tls-key"));
   std::string why_not = "--no-sandbox was given";
-  if (arguments.flag("sandbox")) settings.sandbox = Sandbox::find(secrets, why_not);
+  if (arguments.flag("sandbox")) settings.sandbox = JobSandbox::find(secrets, why_not);
   if (!settings.sandbox) {
     log.note(fmt::format(
         "Warning: jobs run without a sandbox ({}), so each can read the job store and this user's tokens. "

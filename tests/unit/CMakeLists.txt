@@ -1,4 +1,4 @@
-fusewright_static_library(testing gtest_main gtest rapidcheck)
+fusewright_static_library(testing gtest_main gtest)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 get_property(libraries GLOBAL PROPERTY FUSEWRIGHT_LIBRARIES)

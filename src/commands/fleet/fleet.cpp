@@ -78,10 +78,10 @@ std::optional<Report> run_in_process(const Command& command, Json options, const
   return command.run(Arguments(std::move(options)), progress);
 }
 
-Target target_for(const Command& command, const Arguments& arguments, const Needs& needs) {
+JobTarget target_for(const Command& command, const Arguments& arguments, const Needs& needs) {
   const std::optional<std::string> named = optional_text(arguments, "target");
   std::string why_none;
-  if (const std::optional<Target> target = choose_target(named, needs, why_none)) return *target;
+  if (const std::optional<JobTarget> target = choose_target(named, needs, why_none)) return *target;
   // A command's own --arch-spec may be one to compile for, which needs no such GPU.
   if (has_option(command, "arch-spec") && needs.gpu_name.empty() && needs.tags.empty() &&
       find_target(named).is_local())
@@ -92,7 +92,7 @@ Target target_for(const Command& command, const Arguments& arguments, const Need
 Report run_anywhere(const Command& command, const Arguments& arguments, Progress& progress) {
   Needs needs{optional_text(arguments, "gpu-name").value_or(""),
               optional_text(arguments, "arch-spec").value_or(""), parse_tags(arguments.texts("tag"))};
-  const Target target = target_for(command, arguments, needs);
+  const JobTarget target = target_for(command, arguments, needs);
   if (arguments.has("gpu-id")) needs.tags[kGpuIdTag] = std::to_string(arguments.integer("gpu-id"));
   if (target.is_local() && !arguments.flag("detach")) {
     if (auto report = run_in_process(command, arguments.json(), needs, progress)) return *report;

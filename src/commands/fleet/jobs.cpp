@@ -9,7 +9,7 @@ namespace fusewright {
 namespace {
 
 // Where it was sent from here, unless a target is named.
-Target target_of_job(const Arguments& arguments) {
+JobTarget target_of_job(const Arguments& arguments) {
   const std::optional<Receipt> receipt = find_receipt(arguments.text("id"));
   return find_queue_target(arguments.has("target") || !receipt ? optional_text(arguments, "target")
                                                                : receipt->target);
@@ -18,7 +18,7 @@ Target target_of_job(const Arguments& arguments) {
 std::string worker_name(const Json& record) { return object_field(record, "worker").value("name", "-"); }
 
 Report list_jobs(const Arguments& arguments, Progress& progress) {
-  const Target target = find_queue_target(optional_text(arguments, "target"));
+  const JobTarget target = find_queue_target(optional_text(arguments, "target"));
   const Json answer = ApiClient(target, progress)
                           .call("GET", fmt::format("/jobs?limit={}&state={}", arguments.integer("limit"),
                                                    optional_text(arguments, "state").value_or("")));

@@ -17,8 +17,8 @@ std::string describe_hardware(const std::vector<WorkerInfo>& workers) {
   });
 }
 
-Target described_target(const Arguments& arguments) {
-  Target target{.name = arguments.text("name"), .url = target_url(arguments.text("url"))};
+JobTarget described_target(const Arguments& arguments) {
+  JobTarget target{.name = arguments.text("name"), .url = target_url(arguments.text("url"))};
   check_name(target.name, "target");
   if (target.name == kLocalTarget)
     throw input_error("'local' always means this machine; choose another name");
@@ -35,7 +35,7 @@ Target described_target(const Arguments& arguments) {
 }
 
 Report add_target(const Arguments& arguments, Progress& progress) {
-  Target target = described_target(arguments);
+  JobTarget target = described_target(arguments);
   if (target.url.starts_with("http://") && !is_loopback(parse_url(target.url).host)) {
     progress.note("Warning: over http:// the token and your files travel unencrypted.");
   }

@@ -38,8 +38,8 @@ std::string worker_token(const Arguments& arguments) {
   return token;
 }
 
-std::optional<Sandbox> worker_sandbox(const Arguments& arguments, const Path& folder, bool memory_is_hidden,
-                                      Progress& log) {
+std::optional<JobSandbox> worker_sandbox(const Arguments& arguments, const Path& folder,
+                                         bool memory_is_hidden, Progress& log) {
   if (!arguments.flag("sandbox")) return std::nullopt;
   const bool token_is_on_disk =
       arguments.has("token-file") && std::filesystem::is_regular_file(arguments.path("token-file"));
@@ -47,7 +47,7 @@ std::optional<Sandbox> worker_sandbox(const Arguments& arguments, const Path& fo
   std::vector<Path> secrets = {folder};
   if (token_is_on_disk) secrets.push_back(arguments.path("token-file"));
   std::string why_not;
-  if (std::optional<Sandbox> sandbox = Sandbox::find(secrets, why_not)) return sandbox;
+  if (std::optional<JobSandbox> sandbox = JobSandbox::find(secrets, why_not)) return sandbox;
   if (token_is_on_disk || !memory_is_hidden) {
     throw environment_error(
         "{}, so a job could read this worker's token. Install bubblewrap, or {}; --no-sandbox accepts the "
@@ -101,7 +101,7 @@ Report worker_table(const Json& workers) {
 }
 
 Report list_workers(const Arguments& arguments, Progress& progress) {
-  const Target target = find_queue_target(optional_text(arguments, "target"));
+  const JobTarget target = find_queue_target(optional_text(arguments, "target"));
   if (!target.url.starts_with("slurm"))
     return worker_table(array_field(ApiClient(target, progress).call("GET", "/workers"), "workers"));
   Json recorded = Json::array();  // Asking again would mean waiting for a node.
@@ -110,14 +110,14 @@ Report list_workers(const Arguments& arguments, Progress& progress) {
 }
 
 Report deploy(const Arguments& arguments, Progress& progress) {
-  Target host = ssh_host(arguments.text("host"));
+  JobTarget host = ssh_host(arguments.text("host"));
   host.python = optional_text(arguments, "python").value_or(host.python);
   return worker_table(deploy_worker(host, find_router(optional_text(arguments, "router")),
                                     arguments.texts("tag"), arguments.flag("sandbox"), progress));
 }
 
 Report stop_worker(const Arguments& arguments, Progress& progress) {
-  const Target host = ssh_host(arguments.text("host"));
+  const JobTarget host = ssh_host(arguments.text("host"));
   stop_deployed_worker(host, progress);
   return {{{"schema_version", 1}, {"stopped", host.name}},
           fmt::format("The worker on {} has stopped.\n", host.name)};

@@ -39,7 +39,7 @@ Report create_workspace(const Arguments& arguments, Progress& progress) {
   const Needs needs{.gpu_name = optional_text(arguments, "gpu").value_or(""),
                     .tags = parse_tags(arguments.texts("tag"))};
   std::string why_none;
-  const std::optional<Target> target = choose_target(optional_text(arguments, "target"), needs, why_none);
+  const std::optional<JobTarget> target = choose_target(optional_text(arguments, "target"), needs, why_none);
   if (!target) throw input_error("{}", why_none);
 
   Workspace workspace{.target = target->name, .needs = needs};

@@ -13,7 +13,7 @@
 namespace fusewright {
 namespace {
 
-HttpClient client_for(const Target& target, Progress& progress, Connector connector) {
+HttpClient client_for(const JobTarget& target, Progress& progress, Connector connector) {
   if (!target.is_router()) return {"localhost", host_connector(target, progress)};
   const Url url = parse_url(target.url);
   return {url.authority(), connector ? std::move(connector) : url_connector(url, target.authorities)};
@@ -30,7 +30,7 @@ std::string refusal_message(const HttpResponse& response) {
 
 }  // namespace
 
-ApiClient::ApiClient(const Target& target, Progress& progress, Connector connector)
+ApiClient::ApiClient(const JobTarget& target, Progress& progress, Connector connector)
     : keep_trying([this](Seconds elapsed) { return answers_ > 0 && elapsed < Seconds(600); }),
       target_(target),
       progress_(progress),

@@ -21,14 +21,14 @@ struct LocalFile {
 // For one thread at a time.
 class ApiClient {
  public:
-  ApiClient(const Target& target, Progress& progress, Connector connector = nullptr);
+  ApiClient(const JobTarget& target, Progress& progress, Connector connector = nullptr);
 
   // Whether to try again after being out of touch for this long. By default: for 10 minutes, but only once
   // the target has answered, so that a wrong address fails at once.
   std::function<bool(Seconds)> keep_trying;
   Seconds silence_limit{60};
 
-  const Target& target() const { return target_; }
+  const JobTarget& target() const { return target_; }
 
   // `path` is under /api/v1. A refusal throws an HttpError with the target's message.
   Json call(const std::string& method, const std::string& path, const Json& body = nullptr);
@@ -46,7 +46,7 @@ class ApiClient {
   void with_retries(const std::function<void()>& attempt);
   HttpResponse send(HttpRequest request);
 
-  Target target_;
+  JobTarget target_;
   Progress& progress_;
   std::string prefix_;
   HttpClient http_;

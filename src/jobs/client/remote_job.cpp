@@ -73,7 +73,7 @@ std::vector<Path> download_outputs(ApiClient& client, const Json& record,
   return paths;
 }
 
-std::vector<WorkerInfo> hardware_of(const Target& target) {
+std::vector<WorkerInfo> hardware_of(const JobTarget& target) {
   if (!target.is_router()) return target.is_local() ? detect_workers() : target.hardware;
   Progress quiet;
   return workers_from_json(array_field(ApiClient(target, quiet).call("GET", "/workers"), "workers"));
@@ -81,20 +81,20 @@ std::vector<WorkerInfo> hardware_of(const Target& target) {
 
 }  // namespace
 
-std::optional<Target> choose_target(const std::optional<std::string>& name, const Needs& needs,
-                                    std::string& why_none) {
-  Target first = find_target(name);
+std::optional<JobTarget> choose_target(const std::optional<std::string>& name, const Needs& needs,
+                                       std::string& why_none) {
+  JobTarget first = find_target(name);
   // A router or a host checks for itself. Only Slurm cannot, since no node is at hand until the job runs.
   const bool checks_itself = !first.is_local() && (!first.url.starts_with("slurm") || first.hardware.empty());
   if (needs.empty() || (name && checks_itself)) return first;
 
-  std::vector<Target> candidates = {first};
+  std::vector<JobTarget> candidates = {first};
   if (!name && !first.is_local()) candidates.emplace_back();
-  for (const auto& [other, stored] : name ? std::map<std::string, Target>() : TargetBook::load().targets) {
+  for (const auto& [other, stored] : name ? std::map<std::string, JobTarget>() : TargetBook::load().targets) {
     if (other != first.name) candidates.push_back(find_target(other));
   }
   why_none = fmt::format("no target matches {}. These are there:", needs.describe());
-  for (const Target& target : candidates) {
+  for (const JobTarget& target : candidates) {
     try {
       const std::vector<WorkerInfo> workers = hardware_of(target);
       if (needs.met_by_any(workers)) return target;
@@ -138,7 +138,7 @@ Json follow_job(ApiClient& client, const std::string& id, Progress& progress) {
   }
 }
 
-CancelOnInterrupt::CancelOnInterrupt(Target target)
+CancelOnInterrupt::CancelOnInterrupt(JobTarget target)
     : target_(std::move(target)), override_([this](int signal) {
         if (signal == SIGHUP) return false;
         mutex_.lock();  // For good: the process must end by the signal, and not by reporting a cancelled job.

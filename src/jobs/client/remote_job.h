@@ -12,8 +12,8 @@ namespace fusewright {
 
 // The target for a job with these needs: the one named, else the default, else the first that meets them.
 // Nothing if none does; `why_none` then lists what there is.
-std::optional<Target> choose_target(const std::optional<std::string>& name, const Needs& needs,
-                                    std::string& why_none);
+std::optional<JobTarget> choose_target(const std::optional<std::string>& name, const Needs& needs,
+                                       std::string& why_none);
 
 // Passes a job's progress on until it ends, and returns its record.
 Json follow_job(ApiClient& client, const std::string& id, Progress& progress);
@@ -21,12 +21,12 @@ Json follow_job(ApiClient& client, const std::string& id, Progress& progress);
 // While it lives, Ctrl-C cancels the jobs added to it. A lost terminal does not: they go on, as if detached.
 class CancelOnInterrupt {
  public:
-  explicit CancelOnInterrupt(Target target);
+  explicit CancelOnInterrupt(JobTarget target);
   ~CancelOnInterrupt();
   void add(const std::string& id);
 
  private:
-  Target target_;
+  JobTarget target_;
   std::mutex mutex_;
   std::vector<std::string> ids_;
   InterruptOverride override_;

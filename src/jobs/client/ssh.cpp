@@ -143,7 +143,7 @@ std::vector<std::string> srun_command(const Url& url) {
   return command;
 }
 
-Connector host_connector(const Target& target, Progress& progress) {
+Connector host_connector(const JobTarget& target, Progress& progress) {
   const Url url = target.is_local() ? Url() : parse_url(target.url);
   const std::string settings = dump_json({{"python", target.python}, {"srun", srun_command(url)}}) + "\n";
   return [url, settings, &progress] {

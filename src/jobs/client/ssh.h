@@ -20,6 +20,6 @@ std::vector<std::string> srun_command(const Url& url);
 
 // Opens a host session: over SSH if the target names a host, and as a child of this process if not. A host
 // that lacks this very build is sent it first.
-Connector host_connector(const Target& target, Progress& progress);
+Connector host_connector(const JobTarget& target, Progress& progress);
 
 }  // namespace fusewright

@@ -57,7 +57,7 @@ Json book_to_json(const TargetBook& book) {
           {"workspaces", workspaces}};
 }
 
-Target stored_target(const TargetBook& book, const std::string& name) {
+JobTarget stored_target(const TargetBook& book, const std::string& name) {
   if (name == kLocalTarget) return {};
   if (book.targets.contains(name)) return book.targets.at(name);
   if (name.find("://") == std::string::npos) {
@@ -67,7 +67,7 @@ Target stored_target(const TargetBook& book, const std::string& name) {
   const std::string url = target_url(name);
   const auto same =
       std::ranges::find_if(book.targets, [&](const auto& entry) { return entry.second.url == url; });
-  return same != book.targets.end() ? same->second : Target{.name = url, .url = url};
+  return same != book.targets.end() ? same->second : JobTarget{.name = url, .url = url};
 }
 
 }  // namespace
@@ -118,19 +118,19 @@ void TargetBook::update(const std::function<void(TargetBook&)>& change) {
   file.commit(destination.filename());
 }
 
-Target find_target(const std::optional<std::string>& name) {
+JobTarget find_target(const std::optional<std::string>& name) {
   const std::optional<std::string> chosen = name ? name : setting("target");
   if (chosen == kLocalTarget) return {};
   const TargetBook book = TargetBook::load();
-  Target target = stored_target(book, chosen.value_or(book.default_target));
+  JobTarget target = stored_target(book, chosen.value_or(book.default_target));
   if (target.is_router() && (target.token.empty() || environment_variable("FUSEWRIGHT_TOKEN"))) {
     target.token = trim(setting("token").value_or(""));
   }
   return target;
 }
 
-Target find_queue_target(const std::optional<std::string>& name) {
-  Target target = find_target(name);
+JobTarget find_queue_target(const std::optional<std::string>& name) {
+  JobTarget target = find_target(name);
   if (name || !target.is_local()) return target;
   std::vector<std::string> routers;
   for (const auto& [known, stored] : TargetBook::load().targets) {
@@ -139,8 +139,8 @@ Target find_queue_target(const std::optional<std::string>& name) {
   return routers.size() == 1 ? find_target(routers[0]) : target;
 }
 
-Target find_router(const std::optional<std::string>& name) {
-  Target target = find_queue_target(name);
+JobTarget find_router(const std::optional<std::string>& name) {
+  JobTarget target = find_queue_target(name);
   if (!target.is_router()) {
     throw input_error(
         "this needs a router, and the target '{}' is not one. Name one, or start one with `fusewright "

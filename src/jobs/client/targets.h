@@ -14,7 +14,7 @@ namespace fusewright {
 inline constexpr const char* kLocalTarget = "local";
 
 // A place where jobs run.
-struct Target {
+struct JobTarget {
   std::string name = kLocalTarget;
   std::string url;                   // ssh://, slurm://, http:// or https://. Empty for this machine.
   std::string token;                 // A router's.
@@ -39,7 +39,7 @@ struct Workspace {
 // targets.json in the config folder. Only its owner can read it, since it holds tokens.
 struct TargetBook {
   std::string default_target = kLocalTarget;
-  std::map<std::string, Target> targets;
+  std::map<std::string, JobTarget> targets;
   std::map<std::string, Workspace> workspaces;
 
   static TargetBook load();
@@ -47,10 +47,10 @@ struct TargetBook {
 };
 
 // By name or URL. With neither, the one that the settings or `targets default` name.
-Target find_target(const std::optional<std::string>& name);
+JobTarget find_target(const std::optional<std::string>& name);
 
 // For commands that ask about jobs: like find_target, but the only router stands in for a local default.
-Target find_queue_target(const std::optional<std::string>& name);
-Target find_router(const std::optional<std::string>& name);
+JobTarget find_queue_target(const std::optional<std::string>& name);
+JobTarget find_router(const std::optional<std::string>& name);
 
 }  // namespace fusewright

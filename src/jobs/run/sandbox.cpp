@@ -14,7 +14,7 @@
 
 namespace fusewright {
 
-std::optional<Sandbox> Sandbox::find(std::vector<Path> secrets, std::string& why_not) {
+std::optional<JobSandbox> JobSandbox::find(std::vector<Path> secrets, std::string& why_not) {
   if (!find_program("bwrap")) {
     why_not = "bubblewrap is not installed";
     return std::nullopt;
@@ -31,7 +31,7 @@ std::optional<Sandbox> Sandbox::find(std::vector<Path> secrets, std::string& why
       secrets.push_back(Path(*home) / name);
     }
   }
-  Sandbox sandbox(std::move(secrets));
+  JobSandbox sandbox(std::move(secrets));
   std::vector<std::string> trial = sandbox.launcher({});
   trial.insert(trial.end(), {own_executable(), "--version"});
   const ProcessResult result = run_process(
@@ -41,7 +41,7 @@ std::optional<Sandbox> Sandbox::find(std::vector<Path> secrets, std::string& why
   return std::nullopt;
 }
 
-std::vector<std::string> Sandbox::launcher(const std::vector<Path>& writable) const {
+std::vector<std::string> JobSandbox::launcher(const std::vector<Path>& writable) const {
   std::vector<std::string> words = split(
       "bwrap --die-with-parent --new-session --unshare-pid --unshare-ipc --cap-drop ALL "
       "--ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --tmpfs /run",

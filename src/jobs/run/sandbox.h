@@ -11,17 +11,17 @@ namespace fusewright {
 
 // Runs a worker's jobs under bubblewrap: the machine read-only, secrets hidden, and no other process in
 // sight.
-class Sandbox {
+class JobSandbox {
  public:
   // Nothing if bubblewrap is missing or the system forbids it; `why_not` then says which.
   // `secrets` are hidden along with Fusewright's own folders and the user's usual credentials.
-  static std::optional<Sandbox> find(std::vector<Path> secrets, std::string& why_not);
+  static std::optional<JobSandbox> find(std::vector<Path> secrets, std::string& why_not);
 
   // The words to put before a command.
   std::vector<std::string> launcher(const std::vector<Path>& writable) const;
 
  private:
-  explicit Sandbox(std::vector<Path> secrets) : secrets_(std::move(secrets)) {}
+  explicit JobSandbox(std::vector<Path> secrets) : secrets_(std::move(secrets)) {}
 
   std::vector<Path> secrets_;
 };

@@ -47,14 +47,14 @@ void release_deployment(ApiClient& router, const std::string& id) {
 
 }  // namespace
 
-Target ssh_host(const std::string& text) {
+JobTarget ssh_host(const std::string& text) {
   const bool is_known = text.find("://") != std::string::npos || TargetBook::load().targets.contains(text);
-  Target host = find_target(is_known ? text : "ssh://" + text);
+  JobTarget host = find_target(is_known ? text : "ssh://" + text);
   if (!host.url.starts_with("ssh://")) throw input_error("'{}' is not an SSH host", text);
   return host;
 }
 
-Json deploy_worker(const Target& host, const Target& router, const std::vector<std::string>& tags,
+Json deploy_worker(const JobTarget& host, const JobTarget& router, const std::vector<std::string>& tags,
                    bool sandbox, Progress& progress) {
   parse_tags(tags);
   ApiClient host_client(host, progress), router_client(router, progress);
@@ -92,7 +92,7 @@ Json deploy_worker(const Target& host, const Target& router, const std::vector<s
   }
 }
 
-void stop_deployed_worker(const Target& host, Progress& progress) {
+void stop_deployed_worker(const JobTarget& host, Progress& progress) {
   ApiClient client(host, progress);
   Json state = client.call("DELETE", "/deployment");
   if (!state.contains("id")) throw input_error("no worker is deployed on {}", host.name);

@@ -11,14 +11,14 @@ namespace fusewright {
 inline constexpr const char* kTunnelCommand = "keep-tunnel";
 
 // HOST as people write it: a target's name, an ssh:// URL, or [USER@]NAME as for ssh.
-Target ssh_host(const std::string& text);
+JobTarget ssh_host(const std::string& text);
 
 // Starts a worker on `host` with a token of its own, and waits until it has registered. Returns its records.
-Json deploy_worker(const Target& host, const Target& router, const std::vector<std::string>& tags,
+Json deploy_worker(const JobTarget& host, const JobTarget& router, const std::vector<std::string>& tags,
                    bool sandbox, Progress& progress);
 
 // Drains it, then revokes its token and closes its tunnel.
-void stop_deployed_worker(const Target& host, Progress& progress);
+void stop_deployed_worker(const JobTarget& host, Progress& progress);
 
 // The process that keeps a tunnel from a host to this machine's loopback open while that host's worker lives.
 void keep_tunnel(const std::string& host_url, const std::string& router_url, const std::string& deployment);

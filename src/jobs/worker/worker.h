@@ -12,13 +12,13 @@
 namespace fusewright {
 
 struct WorkerSettings {
-  Target router;
+  JobTarget router;
   Connector connector;  // Null to dial the router's URL.
   Path folder;          // Cached files, running jobs and workspaces.
   std::string name;     // In place of the host's.
   Tags tags;
   std::optional<int64_t> gpu_id;  // Only this GPU, and not all.
-  std::optional<Sandbox> sandbox;
+  std::optional<JobSandbox> sandbox;
   Seconds job_time_limit{86'400};
 };
 

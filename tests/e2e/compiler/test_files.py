@@ -24,7 +24,7 @@ def test_export_then_generate_gives_the_same_module(fusewright, load, tmp_path):
     folder = tmp_path / "mes modèles"
     (folder / "parts").mkdir(parents=True)
     (folder / "parts" / "layers.py").write_text(
-        "import torch\ndef layer():\n    '''\\ \"\"\" é'''\n    return torch.nn.LayerNorm(20)\n"
+        "import torch\ndef layer():\n    '''\\n \"\"\" é'''\n    return torch.nn.LayerNorm(20)\n"
     )
     source = """from parts.layers import layer
 import torch

@@ -42,6 +42,11 @@ def test_operators_in_combination(generate, models, backend):
     assert_close(new(*inputs), model(*inputs), rtol=2e-2, atol=2e-2)
 
 
+def test_random_chains_of_operators(generate, models, backend):
+    model, new, inputs = generate(models / "random_chains.py", backend=backend).pair()
+    assert_close(new(*inputs), model(*inputs), rtol=1e-4, atol=1e-4)
+
+
 def test_known_traps(generate, models, backend):
     generated = generate(models / "traps.py", "--mode", "train", backend=backend)
     assert [step["name"] for step in generated.report["steps"] if step["kind"] != "kernel"] == [

@@ -1,6 +1,7 @@
 """Runs a generated module beside the user's model, and beside that model in float64."""
 
 import copy
+import gc
 import time
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ class Trio:
         self.subject, self.writes_state = subject, writes_state
         self.twin = subject.build_twin(import_file(Path(module_path), "fusewright_generated").ModelNew)
         self.twin.load_state_dict(subject.model.state_dict())
+        self.is_large = sum(each.nbytes for each in tensors_in(subject.inputs(0))) > 1 << 28
         self.wide = widen_weights(copy.deepcopy(subject.model))
         self.state = copied(subject.model.state_dict()) if writes_state else None
 
@@ -52,6 +54,8 @@ class Trio:
     def check(self, family: str, sizes: list[tuple[dict[str, Any], int]]) -> list[dict[str, Any]]:
         draws, start = [], time.monotonic()
         for seed in range(MOST_DRAWS):
+            if self.is_large:
+                gc.collect()  # PyTorch's tree functions leave cycles that hold tensors.
             inputs = in_family(family, self.subject.inputs(seed))
             for size, extent in sizes:
                 inputs = resized(self.subject.model, inputs, size, extent)
@@ -102,5 +106,6 @@ def check_module(
         {"inputs": label, **result} for label, family, at in cases for result in trio.check(family, at)
     ]
     del trio
+    gc.collect()
     torch.cuda.empty_cache()
     return results

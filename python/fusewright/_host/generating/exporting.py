@@ -18,7 +18,7 @@ from ..._module.model_source import constructor_text
 from ..._module.program import follow
 from ..errors import blaming_user, is_users_file
 from ..model_files import ModelFile
-from ..references import tensors_in
+from ..references import copied, tensors_in
 from .sizes import FreeSizes, example_extent, places_of, resized
 
 DESCRIPTION_VERSION = 1
@@ -58,7 +58,8 @@ def decomposed(program: torch.export.ExportedProgram, may_call_library: bool) ->
         with contextlib.suppress(KeyError, AssertionError):
             table.pop(operator_named(name))
     table.update(get_decompositions([operator_named(name) for name in ALSO_DECOMPOSED]))  # type: ignore[arg-type]
-    return program.run_decompositions(table)
+    lowered: torch.export.ExportedProgram = program.run_decompositions(table)
+    return lowered
 
 
 def register_named_tuples(spec: Any) -> None:
@@ -168,11 +169,8 @@ def export_model(
     model_file = ModelFile(Path(path), seed)
     model = model_file.build(torch.device("cpu"), mode)
     inputs = tracing_inputs(model_file)
-    seen: set[int] = set()
-    # One tensor given twice would be traced as one input.
-    inputs = tree_map_only(
-        torch.Tensor, lambda t: t.clone() if id(t) in seen or seen.add(id(t)) else t, inputs
-    )  # type: ignore[func-returns-value]
+    if len(set(map(id, tensors_in(inputs)))) < len(tensors_in(inputs)):
+        inputs = copied(inputs)  # One tensor given twice would be traced as one input.
     for size in sizes:
         size["example"] = example_extent(size, model, inputs)
         inputs = resized(
