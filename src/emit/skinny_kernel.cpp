@@ -77,8 +77,8 @@ void write_functions(const SkinnyProgram& program, const KernelContext& context,
 EmittedKernel emit_kernel(const SkinnyProgram& program, const KernelContext& context) {
   CodeWriter code(context.slots);
   write_functions(program, context, code);
-  const auto pointer = [&](int slot, std::string none = "nullptr") {
-    return slot >= 0 ? code.pointer(slot) : std::move(none);
+  const auto pointer = [&](int slot, const char* none = "nullptr") {
+    return slot >= 0 ? code.pointer(slot) : none;
   };
   code.line("skinny_contraction<{}_constants>({}{}, {}, {}, {},", context.name,
             context.is_gpu ? "" : "first_block, end_block, ", pointer(program.codes_slot),

@@ -59,8 +59,8 @@ class Interpreter {
   }
 
   void advance(const std::vector<int64_t>& extents) {
-    for (size_t dimension = extents.size();
-         dimension-- > 0 && ++position_[dimension] == extents[dimension];) {
+    for (size_t dimension = extents.size(); dimension-- > 0;) {
+      if (++position_[dimension] < extents[dimension]) return;
       position_[dimension] = 0;
     }
   }

@@ -193,7 +193,8 @@ void Polynomial::add(Expr index, int64_t times) {
     for (size_t term = 0; term < index->operands.size(); ++term)
       add(index[term], times * index->coefficients[term]);
   } else if (const auto same = std::ranges::find(terms, index, &Term::monomial); same != terms.end()) {
-    if ((same->coefficient += times) == 0) terms.erase(same);
+    same->coefficient += times;
+    if (same->coefficient == 0) terms.erase(same);
   } else if (times != 0) {
     terms.push_back({index, times});
   }

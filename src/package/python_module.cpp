@@ -73,13 +73,13 @@ std::string embedded_model(const Json& description, const std::string& package) 
 std::string constructor(const Json& description, const ModuleFacts& facts) {
   if (description.is_null()) {
     return fmt::format(
-        "def __init__(self):\n    super().__init__(Path(__file__).with_name({}))\n    self._start()\n",
+        "def __init__(self):\n    super().__init__(Path(__file__).with_name({}))\n    self._start_runner()\n",
         python::string_literal(facts.weights_file));
   }
   return fmt::format(
       "@functools.wraps(Model.__init__)\ndef __init__(self, *args, **kwargs):\n"
       "    check_constructor_arguments(Model, {}, args, kwargs)\n    super().__init__(*args, **kwargs)\n    "
-      "self._start()\n",
+      "self._start_runner()\n",
       python::string_literal(description.at("constructor").get<std::string>()));
 }
 

@@ -114,8 +114,8 @@ class Fuser {
     const int next = static_cast<int>(regions_.size());
     std::optional<Contraction> contraction = contraction_of(node);
     if (node.kind != NodeKind::kCall && !contraction) {
-      if (open_.contains(feeder) && (region.refusal = try_to_join(open_[feeder], node)).empty())
-        return settle(feeder);
+      if (open_.contains(feeder)) region.refusal = try_to_join(open_[feeder], node);
+      if (open_.contains(feeder) && region.refusal.empty()) return settle(feeder);
       for (int sibling = next - 1; sibling > std::max(feeder, next - 1 - kSiblingsSearched); --sibling) {
         const bool is_open =
             open_.contains(sibling) && regions_[sibling].prepares_weights == region.prepares_weights;
@@ -130,8 +130,8 @@ class Fuser {
     if (node.kind == NodeKind::kCall) {
       region.work = node;
     } else {
-      OpenGroup& group = open_[next] = {{element_count(graph_.shape_of(node)), element_count(node.reduced)},
-                                        std::move(contraction)};
+      OpenGroup& group =
+          open_[next] = {{element_count(graph_.shape_of(node)), element_count(node.reduced)}, contraction};
       add(group, node, by_rows(group.sweeps, node));
     }
     regions_.push_back(std::move(region));
@@ -241,7 +241,7 @@ class Fuser {
 
   Group closed(OpenGroup open, const std::vector<bool>& is_stored) const {
     Group group{.sweeps = std::move(open.sweeps),
-                .contraction = std::move(open.contraction),
+                .contraction = open.contraction,
                 .origins = std::move(open.origins)};
     const auto slot_of = [&](int64_t id) {
       const auto found = std::ranges::find(group.slots, id, &Slot::value);

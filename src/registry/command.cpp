@@ -34,7 +34,7 @@ Json numeric_value(const Option& option, const std::string& text, const std::str
 
 Json single_value(const Option& option, const Json& value, const std::string& place) {
   if (value.is_structured()) throw input_error("{} takes one value, not {}", place, dump_json(value));
-  const std::string text = value.is_string() ? value.get<std::string>() : dump_json(value);
+  std::string text = value.is_string() ? value.get<std::string>() : dump_json(value);
   switch (option.kind) {
     case OptionKind::kFlag:
       if (const std::string word = to_lower(text);

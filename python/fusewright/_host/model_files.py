@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch.utils._pytree import tree_map_only
@@ -28,13 +29,13 @@ def import_file(path: Path, name: str) -> ModuleType:
         raise HostError(
             f"{path} is a folder, not a Python file" if path.is_dir() else f"{path} does not exist"
         )
-    sys.dont_write_bytecode = True
     sys.path.insert(0, str(path.resolve().parent))
     loader = importlib.machinery.SourceFileLoader(name, str(path.resolve()))
     spec = importlib.util.spec_from_file_location(name, loader.path, loader=loader)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    with blaming_user(f"{path} raised while it was imported"):
+    # No __pycache__ is left beside the user's files.
+    with blaming_user(f"{path} raised while it was imported"), patch.object(sys, "dont_write_bytecode", True):
         exec(compile(path.read_bytes(), loader.path, "exec", dont_inherit=True), vars(module))
     return module
 

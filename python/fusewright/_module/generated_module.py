@@ -70,14 +70,14 @@ class GeneratedModule(torch.nn.Module):
     _program: Program
     _operator: Any
 
-    def _start(self) -> None:
+    def _start_runner(self) -> None:
         self._runner = Runner(self._program, self)
         self._handle = self._runner.handle
         if GeneratedModule._follow_weights not in self._load_state_dict_post_hooks.values():
             self.register_load_state_dict_post_hook(GeneratedModule._follow_weights)
 
     def _follow_weights(self, *_: Any) -> None:
-        if self._runner.frozen:
+        if "_runner" not in vars(self) or self._runner.frozen:  # The model's constructor may call `.to()`.
             return
         self._runner.seen = None
         first = next(itertools.chain(self.parameters(), self.buffers()), None)
@@ -97,15 +97,19 @@ class GeneratedModule(torch.nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._start()
+        self._start_runner()
 
     def refresh(self) -> None:
         """Prepares the weights again, after a write that PyTorch does not count, as through `.data`."""
-        if self._runner.device is not None:
+        if own := getattr(super(), "refresh", None):
+            own()
+        if "_runner" in vars(self) and self._runner.device is not None:
             self._runner.prepare(self._runner.device)
 
     def freeze(self) -> Any:
         """Releases the weights that kernels read only in repacked form. They cannot change after this."""
+        if own := getattr(super(), "freeze", None):
+            return own()  # The model has its own meaning for the word.
         runner = self._runner
         weights = runner.current_weights()
         if weights and not runner.frozen:

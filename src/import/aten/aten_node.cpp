@@ -119,8 +119,8 @@ double AtenNode::number(const std::string& name, double otherwise) {
   return is_real ? argument->real : static_cast<double>(integer(name));
 }
 
-std::string AtenNode::text(const std::string& name, std::string otherwise) {
-  return has(name) ? get(name, ArgumentKind::kText).text : std::move(otherwise);
+std::string AtenNode::text(const std::string& name, const std::string& otherwise) {
+  return has(name) ? get(name, ArgumentKind::kText).text : otherwise;
 }
 
 Expr AtenNode::operand(const std::string& name, const Index& index, DType dtype) {

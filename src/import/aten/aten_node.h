@@ -36,7 +36,7 @@ class AtenNode {
   int dimension(const std::string& name, int rank, int64_t otherwise = 0);
   double number(const std::string& name, double otherwise = 0);
   bool flag(const std::string& name, bool otherwise = false) { return number(name, otherwise) != 0; }
-  std::string text(const std::string& name, std::string otherwise = "");
+  std::string text(const std::string& name, const std::string& otherwise = "");
 
   // A tensor's element or a scalar, in the compute type of `dtype`.
   Expr operand(const std::string& name, const Index& index, DType dtype);

@@ -86,8 +86,7 @@ ReducedDimensions::ReducedDimensions(Shape shape, const std::vector<int64_t>& di
 
 Expr ReducedDimensions::trailing_count() const {
   Expr count = 1;
-  for (size_t dimension = shape_.size(); dimension-- > 0 && is_reduced_[dimension];)
-    count = count * shape_[dimension];
+  for (size_t end = shape_.size(); end > 0 && is_reduced_[end - 1]; --end) count = count * shape_[end - 1];
   return count;
 }
 

@@ -18,6 +18,7 @@ from .subject import Subject, open_subject
 
 # Eager's error on a few elements may be zero by luck, so small outputs are pooled over several draws.
 POOLED_ELEMENTS = 1024
+POOLED_BYTES = 1 << 26
 MOST_DRAWS = 32
 POOLING_SECONDS = 1.0
 
@@ -51,7 +52,9 @@ class Trio:
         others = [None if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
         return tensors_in(leaves) + changed, (nesting.num_nodes, others)
 
-    def check(self, family: str, sizes: list[tuple[dict[str, Any], int]]) -> list[dict[str, Any]]:
+    def check(
+        self, family: str, sizes: list[tuple[dict[str, Any], int]], is_retrial: bool = False
+    ) -> list[dict[str, Any]]:
         draws, start = [], time.monotonic()
         for seed in range(MOST_DRAWS):
             if self.is_large:
@@ -79,11 +82,10 @@ class Trio:
             draws.append(list(zip(ours, eager, truth if has_truth else eager, strict=True)))
             smallest = min((each.numel() for each in eager if each.numel()), default=POOLED_ELEMENTS)
             largest = max((each.nbytes for each in eager), default=0)
-            if (
-                len(draws) * smallest >= POOLED_ELEMENTS
-                or time.monotonic() - start > POOLING_SECONDS
-                or largest > 1 << 26
-            ):
+            has_enough = (
+                len(draws) * smallest >= POOLED_ELEMENTS or time.monotonic() - start > POOLING_SECONDS
+            )
+            if (has_enough and not is_retrial) or len(draws) * largest > POOLED_BYTES:
                 break
         results = []
         for output, triples in enumerate(zip(*draws, strict=True)):
@@ -91,7 +93,11 @@ class Trio:
             results.append(
                 {"output": output, "against": "float64" if has_truth else "eager", **compare(*pooled)}
             )
-        return results
+        # Many elements may all hang on a few roundings. A near miss is settled on the largest sample.
+        is_near_miss = any(
+            not each["passed"] and (each["error"] or 1) < 10 * each["allowed_error"] for each in results
+        )
+        return self.check(family, sizes, True) if is_near_miss and not is_retrial else results
 
 
 def check_module(

@@ -1,6 +1,7 @@
 """Traces a model into a .pt2 archive of Core ATen operators."""
 
 import contextlib
+import functools
 import importlib.util
 import json
 import operator
@@ -16,7 +17,7 @@ from torch.utils._pytree import SUPPORTED_SERIALIZED_TYPES, _register_namedtuple
 
 from ..._module.model_source import constructor_text
 from ..._module.program import follow
-from ..errors import blaming_user, is_users_file
+from ..errors import HostError, blaming_user, is_users_file
 from ..model_files import ModelFile
 from ..references import copied, tensors_in
 from .sizes import FreeSizes, example_extent, places_of, resized
@@ -118,15 +119,15 @@ def source_files(model_file: ModelFile) -> dict[str, tuple[str, str]]:
     return files
 
 
-def tracing_inputs(model_file: ModelFile) -> list[Any]:
+def tracing_inputs(model_file: ModelFile, device: torch.device) -> list[Any]:
     """Only shapes matter, so large inputs are left unwritten where the factory can do without values."""
     with contextlib.suppress(Exception), torch.device("meta"):
         shapes = model_file.input_factory()
         if sum(tensor.nbytes for tensor in tensors_in(shapes)) > 1 << 26 and isinstance(shapes, list | tuple):
             return list(
-                tree_map_only(torch.Tensor, lambda tensor: torch.empty_like(tensor, device="cpu"), shapes)
+                tree_map_only(torch.Tensor, lambda tensor: torch.empty_like(tensor, device=device), shapes)
             )
-    return model_file.inputs(torch.device("cpu"))
+    return model_file.inputs(device)
 
 
 def is_attribute(model: torch.nn.Module, path: str) -> bool:
@@ -155,7 +156,8 @@ def trace(
     except Exception:
         # If the model cannot even run, that is the clearer thing to say.
         with blaming_user(f"{model_file.path}: Model.forward raised"):
-            fresh = model_file.build(torch.device("cpu"), "train" if model.training else "eval")
+            device = next((each.device for each in tensors_in(inputs)), torch.device("cpu"))
+            fresh = model_file.build(device, "train" if model.training else "eval")
             if sum(tensor.nbytes for tensor in tensors_in(inputs)) <= 1 << 26:
                 fresh(*inputs)
         with blaming_user(f"{model_file.path}: Model.forward cannot be traced", TRACING_ADVICE):
@@ -166,9 +168,25 @@ def export_model(
     path: str, output: str, mode: str, seed: int, sizes: FreeSizes, may_call_library: bool
 ) -> None:
     warnings.simplefilter("ignore")
-    model_file = ModelFile(Path(path), seed)
-    model = model_file.build(torch.device("cpu"), mode)
-    inputs = tracing_inputs(model_file)
+    export = functools.partial(export_on, ModelFile(Path(path), seed), output, mode, sizes, may_call_library)
+    try:
+        export(torch.device("cpu"))
+    except HostError as error:
+        # A model that names the GPU in its own code can be traced only there.
+        if "cuda" not in str(error).lower() or not torch.cuda.is_available():
+            raise
+        export(torch.device("cuda"))
+
+
+def export_on(
+    model_file: ModelFile,
+    output: str,
+    mode: str,
+    sizes: FreeSizes,
+    may_call_library: bool,
+    device: torch.device,
+) -> None:
+    path, model, inputs = model_file.path, model_file.build(device, mode), tracing_inputs(model_file, device)
     if len(set(map(id, tensors_in(inputs)))) < len(tensors_in(inputs)):
         inputs = copied(inputs)  # One tensor given twice would be traced as one input.
     for size in sizes:
@@ -191,7 +209,7 @@ def export_model(
     description = {
         "version": DESCRIPTION_VERSION,
         "mode": mode,
-        "seed": seed,
+        "seed": model_file.seed,
         "files": source_files(model_file),
         "constructor": constructor_text(type(model), model_file_arguments, {}),
         "training": training,

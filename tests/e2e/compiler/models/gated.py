@@ -11,6 +11,7 @@ class Model(nn.Module):
         self.packed = nn.Buffer(torch.randint(0, 256, (width // 2, 48), dtype=torch.uint8))
         self.scales = nn.Parameter(torch.rand(48) / 10)
         self.dropout = nn.Dropout(0.5)
+        self.float()
 
     def forward(self, x, extras, gain):
         x = x * torch.rsqrt(x.square().mean(-1, keepdim=True) + self.epsilon)
