@@ -74,6 +74,7 @@ Json generate(const GenerateOptions& options, Progress& progress) {
   if (options.times_the_module)
     baseline.emplace().send("generating.racing.get_ready",
                             {{"source", source.for_host()}, {"device", device}});
+  if (!gpu) host.call("machine.keep_freed_memory", {});
   const Json torch = host.call("machine.pytorch", {});
   if (gpu && torch["gpus"] == 0)
     throw environment_error("PyTorch {} sees no GPU. Run `fusewright doctor`, or use --backend cpu.",

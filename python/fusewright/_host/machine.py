@@ -1,5 +1,6 @@
 """Facts about this Python and its PyTorch."""
 
+import ctypes
 import functools
 import platform
 import sys
@@ -25,6 +26,13 @@ def cuda_library(name: str) -> str:
     places += [(Path(sys.prefix) / "lib", file), (Path("/usr/local/cuda"), f"lib64/{file}")]
     places += [(Path("/usr/local/cuda"), f"extras/CUPTI/lib64/{file}"), (Path("/usr/lib"), f"*/{file}")]
     return next((str(path) for folder, pattern in places for path in sorted(folder.glob(pattern))), "")
+
+
+def keep_freed_memory() -> None:
+    """For a process that times nothing: mapping large tensors afresh costs more than computing them."""
+    trim_threshold, most_mapped = -1, -4  # The numbers of glibc's settings.
+    ctypes.CDLL(None).mallopt(most_mapped, 0)
+    ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
 
 
 def pytorch() -> dict[str, Any]:

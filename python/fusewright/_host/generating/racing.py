@@ -5,11 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch._inductor import config as inductor_config
 
 from ..errors import blaming_user, describe
 from ..instruments import plain_read_us, time_call
 from ..model_files import import_file
 from .subject import Subject, open_subject
+
+# These skip trial builds of the C++ compiler, and change no kernel.
+QUICK_START = {"cpp.vec_isa_ok": True, "cpp_cache_precompile_headers": False}
 
 
 class Race:
@@ -19,12 +23,16 @@ class Race:
         self.compile_failure = None
         with blaming_user("Model.forward raised"):
             subject.model(*self.inputs)
-        try:
-            compiled = torch.compile(subject.model, dynamic=False)
-            compiled(*self.inputs)
-            self.runners["torch_compile"] = compiled
-        except Exception as error:
-            self.compile_failure = describe(error).splitlines()[-1][:300]
+        for settings in (QUICK_START, {}):
+            try:
+                with inductor_config.patch(settings):
+                    compiled = torch.compile(subject.model, dynamic=False)
+                    compiled(*self.inputs)
+                self.runners["torch_compile"] = compiled
+                break
+            except Exception as error:
+                self.compile_failure = describe(error).splitlines()[-1][:300]
+                torch.compiler.reset()
         torch.cuda.empty_cache()
 
 

@@ -31,6 +31,13 @@ INLINE FloatVector look_up(const float* table, WordVector codes, int entries) {
 
 template <class C>
 INLINE FloatVector decode(WordVector words, int place, const float* table) {
+#if defined(__AVX512F__) && !defined(__clang__)
+  if constexpr (C::kBits == 4) {  // One permutation masks a code and converts it.
+    FloatVector values = {0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1};
+    if (C::kCoding == kTable) __builtin_memcpy(&values, table, sizeof values);
+    return __builtin_shuffle(values, words >> 4 * place);
+  }
+#endif
   const WordVector at_top = words << (32 - C::kBits * (place + 1));
   if constexpr (C::kCoding == kLinear) {
     return __builtin_convertvector(SignedVector(at_top) >> (32 - C::kBits), FloatVector);
@@ -50,7 +57,10 @@ template <class C, int kRows, int kVectors>
 INLINE void sum_period(const u32* codes, const float* activations, const float* table,
                        float (*sums)[kTileColumns], int first_column) {
   constexpr int kPerWord = 32 / C::kBits;
-  FloatVector totals[kRows][kVectors] = {};
+  constexpr int kChains = kRows * kVectors <= 2   ? 4
+                          : kRows * kVectors <= 4 ? 2
+                                                  : 1;  // They hide an addition's latency.
+  FloatVector totals[kChains][kRows][kVectors] = {};
   for (int k = 0; k < C::kPeriod; k += kPerWord, codes += kTileColumns) {
     __builtin_prefetch(codes + 32 * kTileColumns + first_column);
     if (kVectors * kVectorLanes > 16) __builtin_prefetch(codes + 32 * kTileColumns + 16);
@@ -65,12 +75,17 @@ INLINE void sum_period(const u32* codes, const float* activations, const float* 
         const FloatVector weights = decode<C>(words[vector], place, table);
 #pragma GCC unroll 8
         for (int row = 0; row < kRows; ++row)
-          totals[row][vector] += weights * activations[row * C::kDepth + k + place];
+          totals[place % kChains][row][vector] += weights * activations[row * C::kDepth + k + place];
       }
     }
   }
-  for (int row = 0; row < kRows; ++row)
-    __builtin_memcpy(sums[row] + first_column, totals[row], sizeof totals[row]);
+#pragma GCC unroll 16
+  for (int each = 0; each < kRows * kVectors; ++each) {
+    const int row = each / kVectors, vector = each % kVectors;
+    for (int chain = 1; chain < kChains; ++chain) totals[0][row][vector] += totals[chain][row][vector];
+    __builtin_memcpy(sums[row] + first_column + vector * kVectorLanes, &totals[0][row][vector],
+                     sizeof(FloatVector));
+  }
 }
 
 template <class C, int kRows>
