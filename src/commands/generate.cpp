@@ -119,7 +119,7 @@ Command generate_command() {
                    .help = "What to generate; auto takes a GPU if there is one",
                    .from_settings = true,
                    .default_value = "auto",
-                   .choices = {"auto", "cuda", "cpu"}},
+                   .choices = {"auto", "cuda", "triton", "cpu"}},
                   traced_mode_option(),
                   dynamic_option(),
                   {.name = "precision",

@@ -8,6 +8,7 @@
 namespace fusewright::cuda {
 namespace {
 
+constexpr int kAllowLargeClusters = 14;    // CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
 constexpr int kMaxDynamicSharedBytes = 8;  // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 
 const char* describe(const Api& driver, Result result) {
@@ -95,6 +96,7 @@ Function Module::function(const std::string& name, unsigned shared_bytes) const 
     check(api().function_set_attribute(function, kMaxDynamicSharedBytes, static_cast<int>(shared_bytes)),
           "reserving shared memory");
   }
+  api().function_set_attribute(function, kAllowLargeClusters, 1);  // A card without clusters refuses.
   return function;
 }
 

@@ -14,8 +14,6 @@ namespace {
 
 bool is_narrow_float(DType dtype) { return is_float(dtype) && size_of(dtype) < 4; }
 
-bool needs_64_bits(Expr index) { return !index->range.within({INT32_MIN + 1, INT32_MAX}); }
-
 // The type that an operation's operands are brought to.
 std::string_view operand_type(Expr expr) {
   const bool is_wide = expr->dtype == DType::kIndex && std::ranges::any_of(expr->operands, needs_64_bits);
@@ -44,10 +42,6 @@ std::string constant_text(Expr constant) {
   return std::signbit(value) ? "(" + text + ")" : text;
 }
 
-std::string call_text(std::string_view function, const std::vector<std::string>& inputs) {
-  return fmt::format("{}({})", function, join(inputs, ", ", without_parentheses));
-}
-
 std::string math_text(std::string_view function, Expr expr, const std::vector<std::string>& inputs) {
   return call_text(std::string(function) + (expr->dtype == DType::kF32 ? "f" : ""), inputs);
 }
@@ -72,14 +66,7 @@ std::string division_text(Expr expr, const std::vector<std::string>& inputs) {
 }
 
 std::string index_sum_text(Expr sum, std::vector<std::string> inputs) {
-  int64_t reach = std::abs(sum->payload);
-  for (size_t term = 0; term < inputs.size(); ++term) {
-    const double largest = std::max(std::abs(static_cast<double>(sum[term]->range.low)),
-                                    static_cast<double>(sum[term]->range.high));
-    reach += static_cast<int64_t>(
-        std::min(largest * std::abs(static_cast<double>(sum->coefficients[term])), 1e15));
-  }
-  for (size_t term = 0; term < inputs.size() && reach > INT32_MAX; ++term) {
+  for (size_t term = 0; term < inputs.size() && may_pass_32_bits_on_the_way(sum); ++term) {
     if (!needs_64_bits(sum[term])) inputs[term] = call_text("i64", {inputs[term]});
   }
   return "(" + sum_text(sum, inputs) + ")";
@@ -110,6 +97,18 @@ std::string_view encoding_type(DType dtype) {
 }
 
 }  // namespace
+
+bool needs_64_bits(Expr index) { return !index->range.within({INT32_MIN + 1, INT32_MAX}); }
+
+bool may_pass_32_bits_on_the_way(Expr sum) {
+  double reach = std::abs(static_cast<double>(sum->payload));
+  for (size_t term = 0; term < sum->operands.size(); ++term) {
+    const double largest = std::max(std::abs(static_cast<double>(sum[term]->range.low)),
+                                    static_cast<double>(sum[term]->range.high));
+    reach += largest * std::abs(static_cast<double>(sum->coefficients[term]));
+  }
+  return reach > INT32_MAX;
+}
 
 std::string_view storage_type(DType dtype) {
   static constexpr std::string_view kNames[] = {"u8",  "u8",   "i8",    "u16",    "i16",
@@ -184,6 +183,10 @@ std::string c_text(Expr expr, const std::vector<std::string>& inputs) {
     default:
       return operator_expression(expr, inputs);
   }
+}
+
+std::string call_text(std::string_view function, const std::vector<std::string>& inputs) {
+  return fmt::format("{}({})", function, join(inputs, ", ", without_parentheses));
 }
 
 std::string without_parentheses(const std::string& text) {

@@ -11,6 +11,8 @@
 namespace fusewright {
 
 // An index is 32 bits wide where its range allows.
+bool needs_64_bits(Expr index);
+bool may_pass_32_bits_on_the_way(Expr sum);
 std::string_view c_type(Expr expr);
 std::string_view storage_type(DType dtype);
 
@@ -22,6 +24,7 @@ std::string read_text(Expr access, const std::string& pointer, const std::vector
 std::string from_storage(DType stored, const std::string& text);
 std::string to_storage(DType stored, const std::string& text);
 
+std::string call_text(std::string_view function, const std::vector<std::string>& inputs);
 std::string without_parentheses(const std::string& text);
 
 // A user's name or text, made harmless.

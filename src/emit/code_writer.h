@@ -12,11 +12,13 @@
 
 namespace fusewright {
 
-// Writes the body of a C++ or CUDA function. An expression is computed once in the scope where it is first
-// needed, and its name serves until that scope closes.
+enum class Language { kC, kTriton };
+
+// Writes the body of a C++, CUDA or Triton function. An expression is computed once in the scope where it is
+// first needed, and its name serves until that scope closes.
 class CodeWriter {
  public:
-  explicit CodeWriter(const std::vector<Slot>& slots);
+  explicit CodeWriter(const std::vector<Slot>& slots, Language language = Language::kC);
 
   template <class... Args>
   void line(fmt::format_string<Args...> format, Args&&... args) {
@@ -27,6 +29,8 @@ class CodeWriter {
 
   // A name that nothing else in the function has.
   std::string fresh(const std::string& stem);
+  // A variable that no group has, to be bound.
+  Expr fresh_variable(DType dtype);
   // From here to the end of the scope, `text` stands for the expression.
   void bind(Expr expr, std::string text);
   bool knows(Expr expr) const;
@@ -34,6 +38,9 @@ class CodeWriter {
   // Defines whatever the expressions share or read, and gives the text of each.
   std::vector<std::string> values(const std::vector<Expr>& roots);
   std::string value(Expr expr) { return values({expr})[0]; }
+
+  // The same, but what is not yet a name or a constant gets one.
+  std::vector<std::string> named_values(const std::vector<Expr>& roots);
 
   // Defines now the largest parts of `roots` that do not vary with any of `axes`.
   void hoist(const std::vector<Expr>& roots, const std::vector<Expr>& axes);
@@ -49,6 +56,8 @@ class CodeWriter {
   std::vector<Expr> unknown_parts(const std::vector<Expr>& roots) const;
   std::string define(Expr expr, const std::string& text);
 
+  bool is_triton_;
+  int variables_ = 0;
   std::vector<std::string> stems_;
   std::map<int, std::string> used_;
   std::map<std::string, int> name_counts_;

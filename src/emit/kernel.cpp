@@ -8,7 +8,7 @@
 namespace fusewright {
 
 EmittedKernel wrap_as_kernel(const CodeWriter& body, const std::vector<Store>& stores, int threads,
-                             const KernelContext& context) {
+                             const KernelContext& context, int cluster) {
   EmittedKernel emitted{.kernel = {.name = context.name}, .threads = threads};
   std::vector<std::pair<std::string, std::string>> parameters;  // Type and name.
   for (const auto& [slot, pointer] : body.used_pointers()) {
@@ -27,8 +27,11 @@ EmittedKernel wrap_as_kernel(const CodeWriter& body, const std::vector<Store>& s
   std::string& source = emitted.kernel.source = context.comment;
   if (context.is_gpu) {
     emitted.kernel.headers = {"cuda/device/platform.cuh", "device/scalars.h", "cuda/device/threads.cuh"};
-    source += fmt::format("KERNEL({}) void {}({}) {{\n{}}}\n", threads, context.name,
-                          join(parameters, ",", declared), body.text());
+    if (cluster > 1) emitted.kernel.headers.emplace_back(kClusterHeader);
+    const std::string kind = cluster > 1 ? fmt::format("CLUSTER_KERNEL({}, {})", threads, cluster)
+                                         : fmt::format("KERNEL({})", threads);
+    source += fmt::format("{} void {}({}) {{\n{}}}\n", kind, context.name, join(parameters, ",", declared),
+                          body.text());
     return emitted;
   }
   // The compiler trusts __restrict__ on parameters, and not on local variables.

@@ -24,8 +24,10 @@ class LaneLoop {
   // Whether a read's lanes are neighbours that one aligned access fetches, and that access.
   bool is_vector(Expr access) const;
   std::string vector_read(Expr access, Expr mask);
+  std::string place_in_vector(Expr offset) const;  // Of this lane's element, since lanes may run backwards.
 
  private:
+  bool descends(Expr offset) const;
   std::optional<Expr> first_lane_offset(Expr offset) const;
   int lanes() const { return static_cast<int>(lane_->range.high) + 1; }
 

@@ -43,6 +43,9 @@ std::string comment_on(const std::vector<Origin>& origins) {
   return lines.empty() ? "" : "// Fuses:\n" + join(lines, "");
 }
 
+int first_stored_slot(const SkinnyProgram& program) { return program.stores.at(0).slot; }
+int first_stored_slot(const auto& program) { return program.sweeps.stores.at(0).slot; }
+
 }  // namespace
 
 Size size_from(Expr size) {
@@ -86,14 +89,19 @@ int PlanBuilder::add_buffer(Buffer buffer) {
 Step PlanBuilder::emit_step(const Program& program, const Candidate& candidate, const Placement& placement,
                             bool packs_weights) {
   const bool is_helper = packs_weights || &program != &candidate.run.back();
-  const std::string made =
-      is_helper ? candidate.slots[std::get<SweepProgram>(program).sweeps.stores[0].slot].name : "";
-  const std::string name =
-      fmt::format("{}_k{}", is_helper ? "make_" + made : name_from(placement.origins), plan_.kernels.size());
+  const Slot& made =
+      candidate.slots[std::visit([](const auto& each) { return first_stored_slot(each); }, program)];
+  const bool clears = is_helper && made.value >= 0;
+  const std::string name = fmt::format("{}_k{}",
+                                       clears      ? "clear"
+                                       : is_helper ? "make_" + made.name
+                                                   : name_from(placement.origins),
+                                       plan_.kernels.size());
   const std::string comment =
-      is_helper
-          ? comment_from(fmt::format("Lays out the {} of a matmul.", made == "staged" ? "activations" : made))
-          : comment_on(placement.origins);
+      clears      ? comment_from("Gives a scatter its starting values.")
+      : is_helper ? comment_from(fmt::format("Lays out the {} of a matmul.",
+                                             made.name == "staged" ? "activations" : made.name))
+                  : comment_on(placement.origins);
   const KernelContext context{name, comment, plan_.is_for_gpu(), static_cast<int>(plan_.symbols.size()),
                               candidate.slots};
   EmittedKernel emitted = std::visit([&](const auto& each) { return emit_kernel(each, context); }, program);

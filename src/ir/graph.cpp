@@ -25,6 +25,10 @@ int64_t Graph::max_bytes(ValueId value) const {
   return max_elements(values[value].shape) * size_of(values[value].dtype);
 }
 
+int64_t Graph::max_evaluations(const Node& node) const {
+  return max_elements(node.reduced) * (node.kind == NodeKind::kScatter ? 1 : max_elements(shape_of(node)));
+}
+
 std::vector<ValueId> operands_of(const Node& node) {
   std::vector<ValueId> operands;
   const auto add = [&](ValueId value) {

@@ -71,7 +71,16 @@ struct Call {
 // A matmul with at most this many rows is bound by the bytes of its other operand.
 inline constexpr int64_t kMostSkinnyRows = 16;
 
-enum class NodeKind { kMap, kReduce, kCall };
+// The most elements of a row that one block's registers, or one core's cache, hold.
+inline constexpr int64_t kLongestRowOfOneBlock = 32768;
+
+enum class NodeKind {
+  kMap,
+  kReduce,
+  kScan,     // Each element combines the body's values up to its own place in one dimension.
+  kScatter,  // Each step over `reduced` combines body[0] into the element whose offset is body[1].
+  kCall,
+};
 
 // Axes 0 to rank - 1 run over the results' shape, and those after them over `reduced`.
 struct Node {
@@ -83,6 +92,8 @@ struct Node {
   std::optional<DType> factor_type;  // Of a matmul: the type that the model holds both operands in.
   Call call;
   std::vector<Origin> origins;  // Its own last, after those of the nodes inlined into it.
+  int scanned_dimension = 0;
+  bool scans_backwards = false;
 };
 
 struct GraphOutput {
@@ -106,6 +117,7 @@ struct Graph {
   Expr load(ValueId value, Index index) const;
   const Shape& shape_of(const Node& node) const { return values[node.results[0]].shape; }
   int64_t max_bytes(ValueId value) const;
+  int64_t max_evaluations(const Node& node) const;  // Of its body.
 };
 
 // Each value that the node reads, once.

@@ -22,25 +22,29 @@ class Interpreter {
 
   void run(const Node& node) {
     FUSEWRIGHT_CHECK(node.kind != NodeKind::kCall, "the interpreter cannot call {}", node.call.target);
-    const std::vector<int64_t> extents = concrete(concatenated(graph_.shape_of(node), node.reduced));
+    const std::vector<int64_t>& shape = extents_[node.results[0]];
+    const bool scatters = node.kind == NodeKind::kScatter;
+    const std::vector<int64_t> extents =
+        concatenated(scatters ? std::vector<int64_t>(shape.size(), 1) : shape, concrete(node.reduced));
+    for (size_t each = 0; each < node.results.size(); ++each) {
+      const Scalar start =
+          node.kind == NodeKind::kMap ? Scalar{} : value_of_constant(node.monoid.identity[each]);
+      elements_[node.results[each]].assign(count_of(shape), start);
+    }
     const int64_t steps = count_of(concrete(node.reduced));
     Evaluator body(node.body);
     Evaluator combine(node.monoid.combine);
     position_.assign(extents.size(), 0);
-    for (const ValueId result : node.results) elements_[result] = {};
-    for (int64_t left = count_of(extents_[node.results[0]]); left > 0; --left) {
-      std::vector<Scalar> state;
-      for (const Expr identity : node.monoid.identity) state.push_back(value_of_constant(identity));
-      for (int64_t step = 0; step < steps; ++step, advance(extents)) {
-        body.run(std::bind_front(&Interpreter::leaf, this));
-        for (const Expr expr : node.body) state.push_back(body[expr]);
-        if (node.kind == NodeKind::kMap) continue;
-        combine.run([&](Expr operand, auto) { return state[operand->payload]; });
-        state.clear();
-        for (const Expr expr : node.monoid.combine) state.push_back(combine[expr]);
+    for (int64_t visit = 0; visit < count_of(extents); ++visit, advance(extents)) {
+      body.run(std::bind_front(&Interpreter::leaf, this));
+      if (node.kind == NodeKind::kMap) {
+        elements_[node.results[0]][visit] = body[node.body[0]];
+        continue;
       }
-      for (size_t each = 0; each < state.size(); ++each) elements_[node.results[each]].push_back(state[each]);
+      combine_into(node, combine, scatters ? body[node.body[1]].integer : visit / steps,
+                   [&](size_t each) { return body[node.body[each]]; });
     }
+    if (node.kind == NodeKind::kScan) accumulate_along_dimension(node, combine);
   }
 
   const Elements& elements_of(ValueId value) const { return elements_.at(value); }
@@ -48,6 +52,28 @@ class Interpreter {
  private:
   static int64_t count_of(const std::vector<int64_t>& extents) {
     return std::accumulate(extents.begin(), extents.end(), int64_t{1}, std::multiplies());
+  }
+
+  void combine_into(const Node& node, Evaluator& combine, int64_t place,
+                    const std::function<Scalar(size_t)>& operand) {
+    const size_t width = node.results.size();
+    combine.run([&](Expr side, auto) {
+      return side->payload < width ? elements_[node.results[side->payload]].at(place)
+                                   : operand(side->payload - width);
+    });
+    for (size_t each = 0; each < width; ++each)
+      elements_[node.results[each]][place] = combine[node.monoid.combine[each]];
+  }
+
+  void accumulate_along_dimension(const Node& node, Evaluator& combine) {
+    const std::vector<int64_t>& shape = extents_[node.results[0]];
+    const int64_t stride = count_of({shape.begin() + node.scanned_dimension + 1, shape.end()});
+    for (int64_t visit = 0; visit < count_of(shape); ++visit) {
+      if (visit / stride % shape[node.scanned_dimension] == 0) continue;
+      const int64_t place = node.scans_backwards ? count_of(shape) - 1 - visit : visit;
+      const int64_t before = node.scans_backwards ? place + stride : place - stride;
+      combine_into(node, combine, place, [&](size_t each) { return elements_[node.results[each]][before]; });
+    }
   }
 
   std::vector<int64_t> concrete(const Shape& shape) const {

@@ -42,6 +42,15 @@ Monoid simple_monoid(Op op, DType dtype) {
   }
 }
 
+Monoid log_sum_exp_monoid(DType dtype) {
+  const Expr larger = maximum(variable(0, dtype), variable(1, dtype));
+  const Expr smaller = minimum(variable(0, dtype), variable(1, dtype));
+  const Expr is_finite = less(math("fabs", larger), real(INFINITY, dtype));
+  return {"logsumexp",
+          {real(-INFINITY, dtype)},
+          {select(is_finite, larger + math("log1p", math("exp", smaller - larger)), larger)}};
+}
+
 Monoid arg_monoid(Op op, DType dtype, DType position_type) {
   const Expr left = variable(0, dtype);
   const Expr left_position = variable(1, position_type);

@@ -24,4 +24,7 @@ Monoid simple_monoid(Op op, DType dtype);
 // Over (value, position), where `op` is kMin or kMax. NaN wins, and the lower position breaks ties.
 Monoid arg_monoid(Op op, DType dtype, DType position_type);
 
+// log(exp(a) + exp(b)).
+Monoid log_sum_exp_monoid(DType dtype);
+
 }  // namespace fusewright

@@ -44,6 +44,12 @@ std::string print_graph_node(const Graph& graph, const Node& node) {
   if (node.kind == NodeKind::kReduce) {
     text = fmt::format("reduce {} over {} of {}", node.monoid.name, to_string(node.reduced), text);
   }
+  if (node.kind == NodeKind::kScan) {
+    text = fmt::format("scan {} {} i{} of {}", node.monoid.name, node.scans_backwards ? "down" : "up",
+                       node.scanned_dimension, text);
+  }
+  if (node.kind == NodeKind::kScatter)
+    text = fmt::format("scatter {} over {} of {}", node.monoid.name, to_string(node.reduced), text);
   if (node.kind == NodeKind::kCall) {
     text = fmt::format("call {}({})", node.call.target, join(operands_of(node), ", ", name));
   }

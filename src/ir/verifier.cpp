@@ -30,14 +30,18 @@ const char* fault_in_node(const Graph& graph, const Node& node, const std::vecto
     return "is made twice";
   if (node.kind == NodeKind::kCall) return nullptr;
   const size_t width = node.kind == NodeKind::kMap ? 1 : node.monoid.identity.size();
-  if (node.body.size() != width || node.results.size() != width) return "has the wrong number of results";
+  const bool scatters = node.kind == NodeKind::kScatter;
+  if (node.body.size() != width + (scatters ? 1 : 0) || node.results.size() != width)
+    return "has the wrong number of results";
+  if (scatters && node.body.back()->dtype != DType::kIndex)
+    return "scatters to an offset that is not an index";
   for (size_t each = 0; each < width; ++each) {
     const Value& result = graph.values[node.results[each]];
-    if (node.body[each]->dtype != compute_type(result.dtype))
+    // A scan may run wider than it is stored.
+    if (node.kind != NodeKind::kScan && node.body[each]->dtype != compute_type(result.dtype))
       return "computes another type than its result's";
-    if (node.kind == NodeKind::kReduce && node.monoid.identity[each]->dtype != result.dtype) {
-      return "accumulates another type than its result's";
-    }
+    if (node.kind != NodeKind::kMap && node.monoid.identity[each]->dtype != node.body[each]->dtype)
+      return "accumulates another type than it computes";
     if (result.shape != graph.shape_of(node)) return "has results of different shapes";
   }
   const Index axes = axes_over(concatenated(graph.shape_of(node), node.reduced));

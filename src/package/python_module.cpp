@@ -24,16 +24,20 @@ struct Support {
   std::string code;
 
   void add(std::string_view file) {
+    code += without_imports(embedded_contents(module_support_files(), file));
+  }
+
+  std::string without_imports(std::string_view source) {
     std::string rest;
-    for (const std::string& line : split(embedded_contents(module_support_files(), file), '\n')) {
+    for (const std::string& line : split(source, '\n')) {
       if (line.starts_with("from .")) continue;
       if (line.starts_with("import ") || line.starts_with("from ")) {
-        imports.insert(line);
-      } else {
+        imports.insert(line.substr(0, line.find("  #")));
+      } else if (!line.empty() || !rest.ends_with("\n\n\n")) {
         rest += line + "\n";
       }
     }
-    code += std::string(trim(rest)) + "\n\n\n";
+    return std::string(trim(rest)) + "\n\n\n";
   }
 };
 
@@ -43,10 +47,12 @@ std::string heading(std::string_view title) {
 
 std::string introduction(const Plan& plan, const ModuleFacts& facts) {
   const std::string needs =
-      plan.is_for_gpu()
+      plan.is_triton() ? "It runs on the GPUs that Triton supports, or slowly on a CPU with "
+                         "TRITON_INTERPRET=1. It was made"
+      : plan.is_for_gpu()
           ? fmt::format(
-                "It runs on NVIDIA GPUs of sm_80 or newer, and needs only PyTorch. It was tuned for {}",
-                plan.architecture)
+                "It runs on NVIDIA GPUs of sm_{} or newer, and needs only PyTorch. It was tuned for {}",
+                oldest_capability(plan), plan.architecture)
           : "It runs on any x86-64 or Arm CPU under Linux, and needs PyTorch and a C++ compiler. It was "
             "tuned";
   return python::block_literal(
@@ -89,9 +95,12 @@ std::string python_module(const pt2::Program& program, const Plan& plan, const M
   const Json description =
       program.description ? parse_json(*program.description, "the export's description") : Json();
   Support support;
-  for (const char* file :
-       {"cache.py", plan.is_for_gpu() ? "cuda_kernels.py" : "cpu_kernels.py", "containers.py", "program.py",
-        "generated_module.py", program.description ? "model_source.py" : "weights_file.py"}) {
+  for (const char* file : {"cache.py",
+                           plan.is_triton()    ? "triton_kernels.py"
+                           : plan.is_for_gpu() ? "cuda_kernels.py"
+                                               : "cpu_kernels.py",
+                           "containers.py", "program.py", "generated_module.py",
+                           program.description ? "model_source.py" : "weights_file.py"}) {
     support.add(file);
   }
   const std::string kernels = plan.translation_unit(plan.kernels);
@@ -100,8 +109,11 @@ std::string python_module(const pt2::Program& program, const Plan& plan, const M
       checksum(kernels + dump_json(program.description ? description["files"] : Json())).substr(0, 12)};
   if (program.description) program_facts.training = description.at("training");
 
+  const std::string kernel_section = plan.is_triton()
+                                         ? support.without_imports(kernels)
+                                         : "KERNELS = " + python::block_literal("\n" + kernels) + "\n\n\n";
   std::string text = introduction(plan, facts) + join(support.imports, "\n") + "\n\n";
-  text += heading("Kernels") + "KERNELS = " + python::block_literal("\n" + kernels) + "\n\n\n";
+  text += heading("Kernels") + kernel_section;
   text += heading("Support") + support.code;
   text += heading("Launches") + python_program(plan, program_facts) + "\n\n";
   text += heading("The model") + (program.description ? embedded_model(description, program_facts.name)

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "driver/hardware.h"
 #include "package/python_syntax.h"
 #include "toolchain/host_compiler.h"
 
@@ -30,6 +31,7 @@ class ProgramWriter {
   explicit ProgramWriter(const Plan& plan) : plan_(plan) {
     Names names({"launch", "device", "torch", "dense", "tensors_of", "getattr", "results", "min", "max",
                  "float", "Spec"});
+    for (const Kernel& kernel : plan.kernels) names.make(kernel.name);
     for (const PlanSymbol& symbol : plan.symbols) symbols_.push_back(names.make(symbol.name));
     for (const Buffer& buffer : plan.buffers) buffers_.push_back(names.make(buffer.name));
   }
@@ -66,7 +68,8 @@ class ProgramWriter {
     const auto spec = std::bind_front(&ProgramWriter::spec_text, this);
     const std::vector<std::string> fields = {
         "name=" + string_literal(facts.name),
-        fmt::format("device_type=\"{}\"", plan_.is_for_gpu() ? "cuda" : "cpu"),
+        plan_.is_triton() ? R"(device_type="cpu" if IS_INTERPRETED else "cuda")"
+                          : fmt::format("device_type=\"{}\"", plan_.is_for_gpu() ? "cuda" : "cpu"),
         "load_kernels=lambda device: " + loader_text(),
         "training={" + join(facts.training, ", ", mode_text) + "}",
         field("sizes=", free_sizes()),
@@ -114,6 +117,7 @@ class ProgramWriter {
   }
 
   std::string loader_text() const {
+    if (plan_.is_triton()) return "TritonKernels()";
     if (!plan_.is_for_gpu())
       return fmt::format("CpuKernels(KERNELS, {}.split())", string_literal(join(cpu_kernel_flags(), " ")));
     std::set<std::string> entries;
@@ -121,7 +125,8 @@ class ProgramWriter {
       if (step.shared_bytes > 0)
         entries.insert(fmt::format("\"{}\": {}", plan_.kernels[step.kernel].name, step.shared_bytes));
     }
-    return "CudaKernels(KERNELS, device, shared_bytes={" + join(entries, ", ") + "})";
+    return fmt::format("CudaKernels(KERNELS, device, oldest={}, shared_bytes={{{}}})",
+                       oldest_capability(plan_), join(entries, ", "));
   }
 
   std::vector<std::string> free_sizes() const {
@@ -203,15 +208,20 @@ class ProgramWriter {
 
   std::string launch_text(const Step& step, std::vector<bool>& exists) const {
     std::string text;
-    std::vector<std::string> arguments = {string_literal(plan_.kernels[step.kernel].name),
-                                          size_text(step.blocks), std::to_string(step.threads)};
+    const std::string& name = plan_.kernels[step.kernel].name;
+    std::vector<std::string> arguments;
+    if (!plan_.is_triton())
+      arguments = {string_literal(name), size_text(step.blocks), std::to_string(step.threads)};
     for (const int index : step.buffers) {
       const Buffer& buffer = plan_.buffers[index];
       if (!exists[index]) text += allocation_text(index, buffer);
-      arguments.push_back(buffers_[index] + ".data_ptr()");
+      arguments.push_back(buffers_[index] + (plan_.is_triton() ? "" : ".data_ptr()"));
     }
     arguments.insert(arguments.end(), symbols_.begin(), symbols_.end());
-    return text + "    " + bracketed("launch(", arguments, ")", 4) + "\n";
+    if (!plan_.is_triton()) return text + "    " + bracketed("launch(", arguments, ")", 4) + "\n";
+    arguments.push_back(fmt::format("num_warps={}", step.threads / 32));
+    return text + "    " +
+           bracketed(fmt::format("{}[({},)](", name, size_text(step.blocks)), arguments, ")", 4) + "\n";
   }
 
   std::string allocation_text(int index, const Buffer& buffer) const {
@@ -233,7 +243,8 @@ class ProgramWriter {
         exists[each] = true;
       }
     }
-    std::string text = bracketed(fmt::format("def {}(", name), parameters, "):", 0) +
+    std::string text = (plan_.is_triton() ? "@TritonKernels.on_device\n" : "") +
+                       bracketed(fmt::format("def {}(", name), parameters, "):", 0) +
                        fmt::format("\n    \"\"\"{}\"\"\"\n", summary);
     std::map<int, const Step*> last_use;
     for (const Step& step : steps) {
@@ -268,6 +279,10 @@ class ProgramWriter {
 };
 
 }  // namespace
+
+int oldest_capability(const Plan& plan) {
+  return plan.headers.contains(kClusterHeader) ? 90 : kOldestCapability;
+}
 
 std::string python_program(const Plan& plan, const ProgramFacts& facts) {
   return ProgramWriter(plan).write(facts);

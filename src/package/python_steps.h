@@ -15,4 +15,7 @@ struct ProgramFacts {
 
 std::string python_program(const Plan& plan, const ProgramFacts& facts);
 
+// Of the NVIDIA GPUs that a plan's CUDA kernels run on.
+int oldest_capability(const Plan& plan);
+
 }  // namespace fusewright

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "ir/arithmetic.h"
 #include "ir/rewrite.h"
@@ -113,7 +114,7 @@ class Fuser {
     };
     const int next = static_cast<int>(regions_.size());
     std::optional<Contraction> contraction = contraction_of(node);
-    if (node.kind != NodeKind::kCall && !contraction) {
+    if ((node.kind == NodeKind::kMap || node.kind == NodeKind::kReduce) && !contraction) {
       if (open_.contains(feeder)) region.refusal = try_to_join(open_[feeder], node);
       if (open_.contains(feeder) && region.refusal.empty()) return settle(feeder);
       for (int sibling = next - 1; sibling > std::max(feeder, next - 1 - kSiblingsSearched); --sibling) {
@@ -124,18 +125,36 @@ class Fuser {
           return settle(sibling);
       }
     } else if (open_.contains(feeder)) {
-      region.refusal =
-          contraction ? "each of the matmul's blocks needs the whole of its input" : "it is a PyTorch call";
+      region.refusal = contraction ? "each of the matmul's blocks needs the whole of its input"
+                       : node.kind == NodeKind::kCall ? "it is a PyTorch call"
+                                                      : "a scan or a scatter starts its own kernel";
     }
     if (node.kind == NodeKind::kCall) {
       region.work = node;
     } else {
-      OpenGroup& group =
-          open_[next] = {{element_count(graph_.shape_of(node)), element_count(node.reduced)}, contraction};
-      add(group, node, by_rows(group.sweeps, node));
+      open_[next] = started_by(node);
+      open_[next].contraction = contraction;
     }
     regions_.push_back(std::move(region));
     settle(next);
+  }
+
+  OpenGroup started_by(const Node& node) const {
+    Shape shape = graph_.shape_of(node);
+    OpenGroup group{{element_count(shape), element_count(node.reduced)}};
+    Sweeps& sweeps = group.sweeps;
+    Index index = by_rows(sweeps, node);
+    if (node.kind == NodeKind::kScan) {
+      const Expr length = std::exchange(shape[node.scanned_dimension], 1);
+      sweeps = {.rows = element_count(shape), .columns = length, .scans = true};
+      index = unflatten(sweeps.row(), shape);
+      index[node.scanned_dimension] = node.scans_backwards ? length - 1 - sweeps.column() : sweeps.column();
+    } else if (node.kind == NodeKind::kScatter) {
+      sweeps = {.rows = element_count(node.reduced), .scatters = node.monoid};
+      index = concatenated(Index(shape.size(), 0), unflatten(sweeps.row(), node.reduced));
+    }
+    add(group, node, index);
+    return group;
   }
 
   bool are_siblings(const OpenGroup& group, const Node& node, const std::vector<ValueId>& operands) const {
@@ -152,7 +171,7 @@ class Fuser {
                         unflatten(sweeps.column(), node.reduced));
   }
 
-  // Visits a Map's elements in the order of a per-row value that it reads with its dimensions permuted.
+  // Visits a Map's elements in the order in which the group makes a value that it reads, perhaps permuted.
   std::optional<Index> by_transposed_read(const Sweeps& sweeps, const Node& node) const {
     const Index axes = axes_over(graph_.shape_of(node));
     for (const Expr loaded : find_all(Op::kLoad, node.body)) {
@@ -189,11 +208,14 @@ class Fuser {
         group.operands.size() + group.sweeps.stores.size() > 2 * kMostOperands)
       return "that kernel is already large";
     const Sweeps& sweeps = group.sweeps;
+    if (sweeps.scatters) return "it must wait until the scatter has ended";
     const Expr results = element_count(graph_.shape_of(node));
     const Expr steps = element_count(node.reduced);
     const bool is_map = node.kind == NodeKind::kMap;
     if (group.contraction && !(is_map && results == sweeps.rows))
       return "only elementwise work can follow a matmul in its kernel";
+    if (sweeps.scans && !(is_map && results == sweeps.rows * sweeps.columns))
+      return "only elementwise work can follow a scan in its kernel";
     const char* misplaced = "it reads elements that other rows of that kernel make";
 
     if (results == sweeps.rows && (is_map || steps == sweeps.columns)) {
@@ -210,7 +232,8 @@ class Fuser {
       return "";
     }
     if (is_map && results == sweeps.rows * sweeps.columns) {
-      const std::optional<Index> by_use = by_use_of_row_values(sweeps, node);
+      const std::optional<Index> by_use =
+          sweeps.scans ? by_transposed_read(sweeps, node) : by_use_of_row_values(sweeps, node);
       const Index in_order =
           unflatten(sweeps.row() * sweeps.columns + sweeps.column(), graph_.shape_of(node));
       return (by_use && add(group, node, *by_use)) || add(group, node, in_order) ? "" : misplaced;
@@ -225,14 +248,17 @@ class Fuser {
     std::vector<Expr> values =
         resolver.rewriter.replace(axes_over(concatenated(shape, node.reduced)), index)(node.body);
     if (resolver.failed) return false;
-    if (node.kind == NodeKind::kReduce) {
+    if (node.kind == NodeKind::kReduce || node.kind == NodeKind::kScan) {
       Reduction reduction{node.monoid, values};
       for (Expr& value : values)
         reduction.results.push_back(value = variable(group.variables++, value->dtype));
       group.sweeps.reductions.push_back(std::move(reduction));
     }
-    for (size_t each = 0; each < values.size(); ++each)
-      group.sweeps.stores.push_back({node.results[each], flatten(index, shape), values[each]});
+    const Expr offset = node.kind == NodeKind::kScatter ? values.back() : flatten(index, shape);
+    for (size_t each = 0; each < node.results.size(); ++each) {
+      const ValueId result = node.results[each];
+      group.sweeps.stores.push_back({result, offset, promote(values[each], graph_.values[result].dtype)});
+    }
     for (const ValueId operand : operands_of(node)) group.operands.insert(operand);
     group.expressions += post_order(node.body).size();
     merge_origins(group.origins, node.origins);

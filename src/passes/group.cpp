@@ -119,11 +119,13 @@ std::string to_string(const Group& group, bool with_names) {
   for (const Reduction& reduction : sweeps.reductions) {
     const auto describe = [](Expr result) { return to_string(result); };
     const auto operand = [&](Expr) { return *next++; };
-    text += fmt::format("  {} = {} over i1 of {}\n", join(reduction.results, ", ", describe),
-                        reduction.monoid.name, join(reduction.operands, ", ", operand));
+    text +=
+        fmt::format("  {} = {} {} i1 of {}\n", join(reduction.results, ", ", describe), reduction.monoid.name,
+                    sweeps.scans ? "up to" : "over", join(reduction.operands, ", ", operand));
   }
   for (const Store& store : sweeps.stores) {
-    text += fmt::format("  {}[{}] = {}\n", name(store.slot), next[0], next[1]);
+    text += fmt::format("  {}[{}] {}= {}\n", name(store.slot), next[0],
+                        sweeps.scatters ? sweeps.scatters->name : "", next[1]);
     next += 2;
   }
   return group.contraction ? text + fmt::format("  as {} in {}\n", group.contraction->describe(),

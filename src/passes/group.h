@@ -44,6 +44,8 @@ struct Sweeps {
   Expr columns = 1;
   std::vector<Reduction> reductions;
   std::vector<Store> stores;
+  bool scans = false;              // The only reduction's results are those so far, at each column.
+  std::optional<Monoid> scatters;  // How the only store is combined with what its element holds.
 
   Expr row() const;
   Expr column() const;

@@ -18,6 +18,7 @@ constexpr int64_t kOperationsWorthPreparing = 8;
 struct Usage {
   bool must_be_stored = false;
   int readers = 0;
+  int loads = 0;
   double evaluations = 0;
   double passes = 0;  // Over the whole value, counting what one reader reads twice only once.
 };
@@ -31,10 +32,12 @@ std::vector<Usage> usage_of_values(const Graph& graph) {
   for (const GraphOutput& output : graph.outputs) usage[output.value].must_be_stored = true;
   for (const Node& node : graph.nodes) {
     for (const View& view : node.call.operands) usage[view.value].must_be_stored = true;
-    const double iterations =
-        elements_of(graph, node.results[0]) * static_cast<double>(max_elements(node.reduced));
+    const auto iterations = static_cast<double>(graph.max_evaluations(node));
     std::unordered_map<int64_t, double> evaluations;
-    for (const Expr loaded : find_all(Op::kLoad, node.body)) evaluations[loaded->payload] += iterations;
+    for (const Expr loaded : find_all(Op::kLoad, node.body)) {
+      evaluations[loaded->payload] += iterations;
+      ++usage[loaded->payload].loads;
+    }
     for (const auto& [value, count] : evaluations) {
       ++usage[value].readers;
       usage[value].evaluations += count;
@@ -69,7 +72,8 @@ class Inliner {
   void run() {
     for (Node& node : graph_.nodes) {
       substitute_operands(node);
-      for (const ValueId result : node.results) is_reduction_[result] = node.kind == NodeKind::kReduce;
+      for (const ValueId result : node.results)
+        is_reduction_[result] = node.kind == NodeKind::kReduce || node.kind == NodeKind::kScan;
       if (node.kind == NodeKind::kMap && should_inline(node)) inlined_[node.results[0]] = &node;
     }
     remove_dead_nodes(graph_);
@@ -105,7 +109,8 @@ class Inliner {
     const bool unpacks = std::ranges::any_of(operands, is_code) && widens_its_operands(graph_, node);
     if (unpacks && is_reused_little && (fixed_[value] || usage.readers == 1))
       return size <= kLargestInlinedUnpacking;
-    if (size > kLargestInlinedBody) return false;
+    if (size > kLargestInlinedBody || size * usage.loads > kLargestInlinedUnpacking * usage.readers)
+      return false;
 
     const int64_t loads = std::ssize(find_all(Op::kLoad, node.body));
     const auto operations = static_cast<double>(operation_count(node.body) +

@@ -2,6 +2,7 @@
 
 #include "ir/verifier.h"
 #include "passes/inline_maps.h"
+#include "passes/scans.h"
 #include "passes/simplify.h"
 #include "passes/split_reductions.h"
 
@@ -29,6 +30,10 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
   stage("split", [&](Graph&) {
     split_reductions(graph, options.target,
                      [find = contraction_finder()](const Node& node) { return find(node).has_value(); });
+  });
+  stage("scans", [&](Graph&) {
+    align_scans(graph);
+    if (!options.target.is_gpu) widen_scans(graph);
   });
   return fuse(graph, contraction_finder());
 }

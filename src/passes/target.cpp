@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/graph.h"
+
 namespace fusewright {
 
 Target Target::of(const GpuFacts& gpu) {
@@ -12,7 +14,8 @@ Target Target::of(const GpuFacts& gpu) {
           .max_shared_bytes = gpu.max_shared_bytes_per_block,
           .bytes_per_us = std::max(gpu.memory_bytes_per_second / 1e6, 1e5),
           .operations_per_us = 1.5e5 * gpu.multiprocessors,
-          .launch_us = 2};
+          .launch_us = 2,
+          .largest_cluster = gpu.capability == 90 ? 16 : 1};
 }
 
 Target Target::of(const CpuFacts& cpu) {
@@ -23,5 +26,15 @@ Target Target::of(const CpuFacts& cpu) {
           .operations_per_us = 1e3 * cpu.vector_bytes * cpu.cores,
           .launch_us = 3};
 }
+
+Target Target::through_triton() const {
+  Target target = *this;
+  target.name += " (Triton)";
+  target.largest_cluster = 1;
+  target.is_triton = true;
+  return target;
+}
+
+int64_t Target::longest_whole_row() const { return kLongestRowOfOneBlock * largest_cluster; }
 
 }  // namespace fusewright

@@ -18,9 +18,17 @@ struct Target {
   double bytes_per_us = 0;
   double operations_per_us = 0;
   double launch_us = 0;
+  int largest_cluster = 1;  // How many blocks can share a row.
+  bool is_triton = false;
 
   static Target of(const GpuFacts& gpu);
   static Target of(const CpuFacts& cpu);
+
+  // The same card, programmed through Triton.
+  Target through_triton() const;
+
+  // The most neighbouring elements that stay on chip between passes over them.
+  int64_t longest_whole_row() const;
 
   double microseconds(double bytes, double operations) const {
     return bytes / bytes_per_us + operations / operations_per_us;

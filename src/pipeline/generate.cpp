@@ -14,12 +14,20 @@ namespace fusewright {
 namespace {
 
 std::optional<GpuFacts> chosen_gpu(const GenerateOptions& options) {
-  if (options.backend == "cpu" || (options.backend == "auto" && !options.gpu && gpu_facts().empty()))
-    return std::nullopt;
+  const bool needs_one = options.backend == "cuda" || options.gpu;
+  if (options.backend == "cpu" || (!needs_one && gpu_facts().empty())) return std::nullopt;
   GpuFacts gpu = gpu_with_ordinal(options.gpu.value_or(0));
   if (gpu.capability >= kOldestCapability) return gpu;
-  if (options.backend == "auto" && !options.gpu) return std::nullopt;
+  if (!needs_one) return std::nullopt;
   throw environment_error("{} is older than Ampere (sm_80). Use --backend cpu.", gpu.name);
+}
+
+// Without a card, Triton's tiles are chosen for a typical one.
+Target target_for(const std::optional<GpuFacts>& gpu, bool is_triton) {
+  if (!is_triton) return gpu ? Target::of(*gpu) : Target::of(cpu_facts());
+  GpuFacts typical{.name = "a machine without an NVIDIA GPU", .multiprocessors = 108};
+  typical.memory_bytes_per_second = 2e12;
+  return Target::of(gpu.value_or(typical)).through_triton();
 }
 
 void check_outputs(const GenerateOptions& options) {
@@ -63,15 +71,18 @@ Json generate(const GenerateOptions& options, Progress& progress) {
   check_outputs(options);
   TuningRecords records(options.tuning_file);
   const std::optional<GpuFacts> gpu = chosen_gpu(options);
-  const Target target = gpu ? Target::of(*gpu) : Target::of(cpu_facts());
-  const std::string architecture = gpu ? cuda_architecture(gpu->capability) : "cpu";
+  const Target target = target_for(gpu, options.backend == "triton");
+  const bool is_interpreted = target.is_triton && !gpu;
+  const std::string architecture = target.is_triton ? "triton"
+                                   : gpu            ? cuda_architecture(gpu->capability)
+                                                    : "cpu";
   const std::string device = gpu ? fmt::format("cuda:{}", gpu->ordinal) : "cpu";
 
   // torch.compile takes the longest, so the baseline starts at once, in a process of its own.
   progress.stage(fmt::format("Tracing {} for {}", options.model.filename().string(), target.name));
-  PythonHost host;
+  PythonHost host({.environment = {{"TRITON_INTERPRET", is_interpreted ? "1" : "0"}}});
   std::optional<PythonHost> baseline;
-  if (options.times_the_module)
+  if (options.times_the_module && !is_interpreted)
     baseline.emplace().send("generating.racing.get_ready",
                             {{"source", source.for_host()}, {"device", device}});
   if (!gpu) host.call("machine.keep_freed_memory", {});
@@ -79,19 +90,23 @@ Json generate(const GenerateOptions& options, Progress& progress) {
   if (gpu && torch["gpus"] == 0)
     throw environment_error("PyTorch {} sees no GPU. Run `fusewright doctor`, or use --backend cpu.",
                             torch["version"].get<std::string>());
+  if (target.is_triton && torch["triton"].get<std::string>().empty())
+    throw environment_error("--backend triton needs Triton. Run `pip install triton`.");
   const pt2::Program& program = source.trace(host);
 
   progress.stage("Compiling");
-  Graph graph = pt2::import_program(program, {options.trace.may_call_library});
+  Graph graph = pt2::import_program(program, {options.trace.may_call_library, target.longest_whole_row()});
   const std::vector<Region> regions = compile_to_regions(graph, target, options);
 
   progress.stage("Tuning");
   TunerOptions tuner{target,
                      architecture,
-                     {gpu ? std::optional(gpu->ordinal) : std::nullopt, {torch["nvrtc"], torch["cupti"]}},
+                     {gpu ? std::optional(gpu->ordinal) : std::nullopt,
+                      {torch["nvrtc"], torch["cupti"]},
+                      {torch["triton"], fmt::format("cuda:{}", target.capability)}},
                      graph.symbols,
                      source.example_sizes(),
-                     options.budget_seconds};
+                     is_interpreted ? 0 : options.budget_seconds};
   if (baseline) tuner.quietly = std::bind_front(&PythonHost::paused_during, &*baseline);
   const std::vector<Tuned> tuned = tune(groups_to_tune(regions), tuner, records, progress);
   records.save();

@@ -76,7 +76,7 @@ Json hardware_of(const GenerateFindings& findings) {
   const GpuFacts& gpu = *findings.gpu;
   return {{"device", "cuda"},
           {"name", gpu.name},
-          {"architecture", findings.assembly.plan.architecture},
+          {"architecture", cuda_architecture(gpu.capability)},
           {"multiprocessors", gpu.multiprocessors},
           {"driver", fmt::format("{}.{}", gpu.driver_version / 1000, gpu.driver_version % 1000 / 10)}};
 }
@@ -205,26 +205,32 @@ Json generate_report(const GenerateFindings& findings, double seconds) {
   const std::vector<TimedKernel> timed = timed_kernels_of(findings);
   Json steps = Json::array();
   for (const Assembly::Part& part : findings.assembly.parts) steps.push_back(step_to_json(part));
-  return {
-      {"schema_version", 1},
-      {"passed", findings.passed()},
-      {"model", findings.options.model},
-      {"module", findings.passed() ? Json(findings.options.output) : Json()},
-      {"precision", findings.options.precision},
-      {"hardware", hardware_of(findings)},
-      {"versions",
-       {{"fusewright", version()}, {"torch", findings.torch["version"]}, {"cuda", findings.torch["cuda"]}}},
-      {"accuracy", findings.checks},
-      {"timing", timing_of(findings)},
-      {"roofline", roofline_of(findings)},
-      {"memory",
-       {{"prepared_bytes", bytes_in_role(findings, BufferRole::kPrepared)},
-        {"temporary_bytes", bytes_in_role(findings, BufferRole::kTemporary)}}},
-      {"rewrites", rewrites_of(findings.assembly)},
-      {"steps", steps},
-      {"kernels", timed_kernels_json(timed)},
-      {"findings_text", timed_findings_text(timed)},
-      {"seconds", seconds}};
+  return {{"schema_version", 1},
+          {"passed", findings.passed()},
+          {"model", findings.options.model},
+          {"module", findings.passed() ? Json(findings.options.output) : Json()},
+          {"precision", findings.options.precision},
+          {"backend", findings.assembly.plan.is_triton() ? "triton"
+                      : findings.gpu                     ? "cuda"
+                                                         : "cpu"},
+          {"interpreted", findings.assembly.plan.is_triton() && !findings.gpu},
+          {"hardware", hardware_of(findings)},
+          {"versions",
+           {{"fusewright", version()},
+            {"torch", findings.torch["version"]},
+            {"cuda", findings.torch["cuda"]},
+            {"triton", findings.torch["triton"]}}},
+          {"accuracy", findings.checks},
+          {"timing", timing_of(findings)},
+          {"roofline", roofline_of(findings)},
+          {"memory",
+           {{"prepared_bytes", bytes_in_role(findings, BufferRole::kPrepared)},
+            {"temporary_bytes", bytes_in_role(findings, BufferRole::kTemporary)}}},
+          {"rewrites", rewrites_of(findings.assembly)},
+          {"steps", steps},
+          {"kernels", timed_kernels_json(timed)},
+          {"findings_text", timed_findings_text(timed)},
+          {"seconds", seconds}};
 }
 
 std::string generate_summary(const Json& report, bool explains) {
@@ -238,6 +244,9 @@ std::string generate_summary(const Json& report, bool explains) {
   text += "\n" + accuracy_table(report["accuracy"]) + "\n";
   if (report["passed"] == false)
     return text + "The module is wrong, so it was not written. Please report this.\n";
+  if (report["interpreted"] == true)
+    text +=
+        "There is no NVIDIA GPU here, so the kernels were checked in Triton's interpreter and not tuned.\n";
   if (report["timing"].is_null())
     return text + fmt::format("Wrote {} in {:.0f} s, without timing it.\n", text_at(report, "module"),
                               number_at(report, "seconds"));

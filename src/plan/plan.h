@@ -59,6 +59,9 @@ struct Kernel {
   std::string source;
 };
 
+// A kernel that needs this header runs in clusters of blocks, which came with sm_90.
+inline constexpr const char* kClusterHeader = "cuda/device/cluster.cuh";
+
 struct CallOperand {
   std::vector<Size> shape;
   std::vector<Size> strides;  // Empty for the buffer as it is.
@@ -90,7 +93,7 @@ struct PlanOutput {
 };
 
 struct Plan {
-  std::string architecture;  // "cpu", or a CUDA one such as "sm_90a".
+  std::string architecture;  // "cpu", "triton", or a CUDA one such as "sm_90a".
   std::vector<PlanSymbol> symbols;
   std::vector<Buffer> buffers;
   std::map<std::string, std::string> headers;
@@ -100,6 +103,7 @@ struct Plan {
   std::vector<PlanOutput> outputs;
 
   bool is_for_gpu() const { return architecture != "cpu"; }
+  bool is_triton() const { return architecture == "triton"; }
   // One source file with these kernels and the headers that they need.
   std::string translation_unit(std::span<const Kernel> chosen) const;
 };

@@ -20,11 +20,25 @@ struct SweepSchedule {
   int repeats = 1;        // How many times a block moves on to further rows.
   bool resident = false;  // What several sweeps read stays in registers.
   bool serial = false;    // On a CPU: too little work to wake the other cores for.
+  int cluster = 1;        // How many blocks a row's threads are spread over.
 };
 
 struct SweepProgram {
   Sweeps sweeps;
   SweepSchedule schedule;
+  std::vector<int> tile_runs;  // That the rows have been reordered by. See in_tiles().
+};
+
+// The tile that one instance of a Triton kernel works on. Triton lays it over the threads.
+struct TileSchedule {
+  int rows = 1;
+  int columns = 1;
+  int warps = 4;
+};
+
+struct TileProgram {
+  Sweeps sweeps;
+  TileSchedule schedule;
 };
 
 // How a skinny contraction's activations reach the tensor cores.
@@ -73,7 +87,7 @@ struct SkinnyProgram {
   std::vector<Store> stores;  // Over m and n.
 };
 
-using Program = std::variant<SweepProgram, SkinnyProgram>;
+using Program = std::variant<SweepProgram, SkinnyProgram, TileProgram>;
 
 // One way to compute a group.
 struct Candidate {

@@ -3,47 +3,20 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
+#include "base/text.h"
 #include "ir/arithmetic.h"
 #include "ir/interval.h"
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
+#include "schedule/access_patterns.h"
 
 namespace fusewright {
 namespace {
 
 constexpr int kMostResidentElements = 64;  // Per thread and buffer.
-
-// What the accesses that move the most bytes say about a direction.
-struct Contiguity {
-  double bytes = 0;    // Of the buffers whose neighbouring elements lie that way.
-  int narrowest = 16;  // Their smallest element.
-};
-
-Contiguity contiguity_along(Expr direction, const Sweeps& sweeps, const std::vector<Slot>& slots) {
-  Contiguity found;
-  const auto weigh = [&](const Slot& slot, Expr offset) {
-    if (!offset.depends_on(direction) ||
-        substitute(offset, direction, 1) - substitute(offset, direction, 0) != 1)
-      return;
-    found.bytes += static_cast<double>(slot.count->range.high) * size_of(slot.dtype);
-    if (8 * slot.count->range.high >= sweeps.rows->range.high * sweeps.columns->range.high)
-      found.narrowest = std::min(found.narrowest, size_of(slot.dtype));
-  };
-  for (const Expr access : find_all(Op::kRead, sweeps.expressions()))
-    weigh(slots[access->payload], access[0]);
-  for (const Store& store : sweeps.stores) weigh(slots[store.slot], store.offset);
-  if (found.narrowest == 16) found.narrowest = 4;
-  return found;
-}
-
-int power_of_two_above(int64_t count) {
-  return static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(count, 1, 1 << 20)));
-}
-
-double log_distance(double a, double b) { return std::abs(std::log2(a / b)); }
+constexpr int kSpareRegisters = 24;
 
 // Collects schedules with a guess at how far each is from the best, and gives them back in that order.
 class Proposals {
@@ -53,19 +26,14 @@ class Proposals {
         target_(target),
         rows_(sweeps.rows->range.high),
         columns_(sweeps.columns->range.high),
-        by_rows_(contiguity_along(sweeps.row(), sweeps, slots)),
-        by_columns_(contiguity_along(sweeps.column(), sweeps, slots)),
+        pattern_(sweeps, slots),
+        transposed_stride_(transposed_stride(sweeps, slots)),
         size_(std::ssize(post_order(sweeps.expressions()))) {}
 
   std::vector<SweepProgram> ranked() {
-    const bool prefers_columns = columns_ > 1 && (by_columns_.bytes >= by_rows_.bytes || rows_ == 1);
-    // Where the data is split between the directions, or rows are very short, either may win.
-    const bool either = columns_ > 1 && rows_ > 1 &&
-                        (columns_ <= 32 || 4 * std::min(by_columns_.bytes, by_rows_.bytes) >=
-                                               std::max(by_columns_.bytes, by_rows_.bytes));
     for (const bool along_columns : {false, true}) {
-      if (along_columns != prefers_columns && !either) continue;
-      handicap_ = along_columns != prefers_columns ? 1.2 : 0;
+      if (along_columns != pattern_.prefers_columns && !pattern_.either_may_win) continue;
+      handicap_ = along_columns != pattern_.prefers_columns || transposed_stride_ ? 1.2 : 0;
       if (!target_.is_gpu) {
         propose_for_cpu(along_columns);
       } else if (columns_ <= 1) {
@@ -74,6 +42,7 @@ class Proposals {
         along_columns ? propose_gpu_rows() : propose_gpu_columns();
       }
     }
+    if (transposed_stride_) propose_transposing_maps();
     std::ranges::stable_sort(proposals_, {}, &std::pair<double, SweepProgram>::first);
     std::vector<SweepProgram> programs;
     for (auto& [distance, program] : proposals_) {
@@ -102,8 +71,8 @@ class Proposals {
   }
 
   void propose_gpu_maps() {
-    for (const auto& [lanes, distance] : gpu_lane_choices(sweeps_.rows, by_rows_)) {
-      const int wanted_repeats = size_ > 100 ? 1 : std::max(1, 16 / by_rows_.narrowest / lanes);
+    for (const auto& [lanes, distance] : gpu_lane_choices(sweeps_.rows, pattern_.by_rows)) {
+      const int wanted_repeats = size_ > 100 ? 1 : std::max(1, 16 / pattern_.by_rows.narrowest / lanes);
       for (const int threads : {128, 256, 512}) {
         for (const int repeats : {1, 2, 4, 8}) {
           if (repeats > 2 * wanted_repeats ||
@@ -119,21 +88,20 @@ class Proposals {
   void propose_with_residency(double distance, SweepSchedule schedule) {
     const int64_t held =
         ceil_divide(columns_, schedule.column_threads) * (schedule.along_columns ? 1 : schedule.lanes);
-    const bool sweeps_again =
-        sweeps_.reductions.size() > 1 || std::ranges::any_of(sweeps_.stores, [&](const Store& store) {
-          return store.offset.depends_on(sweeps_.column()) && store.value->has_variable;
-        });
-    const int threads = schedule.row_threads * schedule.column_threads;
-    if (sweeps_again && held <= kMostResidentElements && held * threads <= 32768) {
+    const int threads = schedule.row_threads * schedule.column_threads / schedule.cluster;
+    const int64_t most = schedule.cluster > 1
+                             ? (65536 / 2 / threads - kSpareRegisters) * 4 / pattern_.by_columns.narrowest
+                             : kMostResidentElements;
+    if (pattern_.sweeps_again && held <= most && held * threads <= kLongestRowOfOneBlock) {
       schedule.resident = true;
       propose(distance, schedule);
       schedule.resident = false;
     }
-    propose(distance + (sweeps_again ? 1.5 : 0), schedule);
+    propose(distance + (pattern_.sweeps_again ? 1.5 : 0), schedule);
   }
 
   void propose_gpu_rows() {
-    for (const auto& [lanes, distance] : gpu_lane_choices(sweeps_.columns, by_columns_)) {
+    for (const auto& [lanes, distance] : gpu_lane_choices(sweeps_.columns, pattern_.by_columns)) {
       const int64_t vectors = columns_ / lanes;
       for (int threads = 1; threads <= std::min(1024, power_of_two_above(vectors)); threads *= 2) {
         if (threads < 32 && vectors > 16 * threads) continue;
@@ -147,15 +115,55 @@ class Proposals {
                                  {true, lanes, row_threads, threads});
         }
       }
+      if (!sweeps_.scans) propose_clusters(lanes, distance);
     }
   }
 
+  // Several blocks share a row if one cannot hold it, or if there are too few rows to go round.
+  void propose_clusters(int lanes, double distance) {
+    const bool is_too_long = pattern_.sweeps_again && 2 * columns_ > kLongestRowOfOneBlock;
+    for (int cluster = 2; cluster <= target_.largest_cluster; cluster *= 2) {
+      if (!is_too_long && rows_ * cluster > 8 * target_.processors) continue;
+      for (const int threads : {256, 512}) {
+        const double each = static_cast<double>(columns_) / (cluster * threads);
+        if (each < 8) continue;
+        propose_with_residency(
+            distance + 0.3 * log_distance(each, 32) + (threads == 512 ? 0.2 : 0) +
+                0.6 * underfill(static_cast<double>(rows_) * cluster * threads),
+            {.along_columns = true, .lanes = lanes, .column_threads = cluster * threads, .cluster = cluster});
+      }
+    }
+  }
+
+  // A warp's loads and its stores both use whole sectors, and a core's use whole cache lines.
+  void propose_transposing_maps() {
+    const int bytes = pattern_.by_rows.narrowest;
+    int lanes = target_.is_gpu ? std::min(16 / bytes, 8) : 16;
+    while (*transposed_stride_ % lanes != 0) lanes /= 2;
+    const auto propose_tiles = [&](double distance, const std::vector<int>& runs, int threads) {
+      proposals_.push_back({distance,
+                            {in_tiles(sweeps_, *transposed_stride_, runs),
+                             {.lanes = lanes, .row_threads = threads, .serial = is_small()},
+                             runs}});
+    };
+    if (!target_.is_gpu) {
+      propose_tiles(0, {lanes, 64 / bytes, 64 / lanes, 4}, 1);
+      return propose_tiles(0.5, {lanes, 64}, 1);
+    }
+    const int down = std::clamp(32 / bytes, 4, 16);
+    propose_tiles(0, {lanes, down, 32 / down, 4, 2}, 256);
+    propose_tiles(0.4, {lanes, down, 32 / down, 4, 4}, 512);
+    propose_tiles(0.6, {lanes, 1, 4, 32, 2}, 256);
+  }
+
+  bool is_small() const { return !target_.is_gpu && rows_ * columns_ * size_ < 100'000; }
+
   void propose_gpu_columns() {
-    for (const auto& [lanes, distance] : gpu_lane_choices(sweeps_.rows, by_rows_)) {
+    for (const auto& [lanes, distance] : gpu_lane_choices(sweeps_.rows, pattern_.by_rows)) {
       const int64_t vectors = rows_ / lanes;
       for (const auto& [across, down] :
-           {std::pair{256, 1}, {128, 2}, {64, 4}, {32, 8}, {16, 16}, {8, 32}, {32, 32}, {8, 128}}) {
-        if (down > 1 && (down > columns_ / 2)) continue;
+           {std::pair{256, 1}, {64, 1}, {128, 2}, {64, 4}, {32, 8}, {16, 16}, {8, 32}, {32, 32}, {8, 128}}) {
+        if (down > 1 && (down > columns_ / 2 || sweeps_.scans)) continue;
         const double blocks = static_cast<double>(ceil_divide(vectors, across));
         const double spread = std::max(0.0, std::log2(2 * target_.processors / blocks));
         propose_with_residency(0.5 * distance + 0.1 * std::log2(down) + 0.5 * spread +
@@ -180,7 +188,8 @@ class Proposals {
   void propose_for_cpu(bool along_columns) {
     const int64_t extent = along_columns ? columns_ : rows_;
     const int vector = target_.vector_bytes / 4;
-    const bool serial = rows_ * columns_ * size_ < 100'000;
+    const bool serial = is_small();
+    if (sweeps_.scans && along_columns) return propose(0, {.along_columns = true, .serial = serial});
     // Several vectors hide an addition's latency; down the columns, they also use whole cache lines.
     const int wanted =
         std::min(along_columns || columns_ == 1 ? 4 * vector : 256, power_of_two_above(extent + 1) / 2);
@@ -204,8 +213,8 @@ class Proposals {
   const Target& target_;
   const int64_t rows_;
   const int64_t columns_;
-  const Contiguity by_rows_;
-  const Contiguity by_columns_;
+  const AccessPattern pattern_;
+  const std::optional<int64_t> transposed_stride_;
   const int64_t size_;
   double handicap_ = 0;
   std::vector<std::pair<double, SweepProgram>> proposals_;
@@ -216,13 +225,25 @@ class Proposals {
 std::vector<SweepProgram> sweep_programs(const Sweeps& sweeps, const std::vector<Slot>& slots,
                                          const Target& target) {
   if (sweeps.rows->range.high == 0) return {{sweeps, {}}};
+  if (sweeps.scatters) return {plain_program(sweeps, target)};
   return Proposals(sweeps, slots, target).ranked();
+}
+
+SweepProgram plain_program(const Sweeps& sweeps, const Target& target) {
+  return {sweeps, {.row_threads = target.is_gpu ? 128 : 1, .serial = !target.is_gpu && sweeps.scatters}};
 }
 
 std::string describe(const SweepProgram& program) {
   const SweepSchedule& schedule = program.schedule;
   const char* kind = program.sweeps.columns == 1 ? "map" : schedule.along_columns ? "rows" : "columns";
-  std::string text = fmt::format("{} lanes={}", kind, schedule.lanes);
+  std::string text = fmt::format("{}{} lanes={}",
+                                 program.sweeps.scans      ? "scan "
+                                 : program.sweeps.scatters ? "scatter "
+                                                           : "",
+                                 kind, schedule.lanes);
+  if (!program.tile_runs.empty())
+    text += " tiles=" + join(program.tile_runs, "x", [](int run) { return std::to_string(run); });
+  if (schedule.cluster > 1) text += fmt::format(" cluster={}", schedule.cluster);
   if (schedule.row_threads * schedule.column_threads > 1)
     text += fmt::format(" threads={}x{}", schedule.row_threads, schedule.column_threads);
   if (schedule.repeats > 1) text += fmt::format(" repeats={}", schedule.repeats);

@@ -12,6 +12,9 @@ namespace fusewright {
 std::vector<SweepProgram> sweep_programs(const Sweeps& sweeps, const std::vector<Slot>& slots,
                                          const Target& target);
 
+// One element at a time, with nothing shared between threads.
+SweepProgram plain_program(const Sweeps& sweeps, const Target& target);
+
 std::string describe(const SweepProgram& program);
 
 }  // namespace fusewright

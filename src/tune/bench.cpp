@@ -7,6 +7,7 @@
 #include "ir/evaluate.h"
 #include "ir/rewrite.h"
 #include "schedule/candidates.h"
+#include "tune/triton_compiler.h"
 
 namespace fusewright {
 namespace {
@@ -59,6 +60,7 @@ Reference reference_for(const Group& group, const std::string& architecture,
 
 Bench::Bench(Device& device, const Comparer& comparer, PlanCompiler compile, const Reference& reference)
     : device_(device), comparer_(comparer), compile_(std::move(compile)), symbols_(reference.symbols) {
+  symbols_.insert(symbols_.end(), TritonCompiler::kHiddenArguments, 0);  // Other kernels never look at them.
   std::mt19937_64 random(1);
   for (size_t slot = 0; slot < reference.ranges.size(); ++slot) {
     const Buffer& buffer = reference.plain.buffers[slot];

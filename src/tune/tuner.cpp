@@ -43,7 +43,8 @@ class Search {
                              ? std::min(candidates_.size(), kCandidatesForTinyGroups)
                              : candidates_.size();
     const Reference reference =
-        reference_for(group_, options_.architecture, options_.symbols, options_.sizes);
+        reference_for(group_, target.is_gpu ? cuda_architecture(target.capability) : "cpu", options_.symbols,
+                      options_.sizes);
     std::vector<const Plan*> to_compile = {&reference.plain, &reference.exact};
     plans_.reserve(count);
 

@@ -35,7 +35,7 @@ class TrialServer {
     if (request.contains("nvrtc")) {
       const std::optional<int> gpu =
           request["gpu"].is_null() ? std::nullopt : std::optional(request["gpu"].get<int>());
-      where_ = {gpu, {request["nvrtc"], request["cupti"]}};
+      where_ = {gpu, {request["nvrtc"], request["cupti"]}, {request["triton"][0], request["triton"][1]}};
       return nullptr;
     }
     if (!device_) {
@@ -48,7 +48,9 @@ class TrialServer {
       return Json::object();
     }
     std::string fault;
-    const std::unique_ptr<Executor> executor = bench_->check(plan_from_json(request.at("candidate")), fault);
+    Plan candidate = plan_from_json(request.at("candidate"));
+    if (candidate.is_triton()) where_.triton.compile(candidate);
+    const std::unique_ptr<Executor> executor = bench_->check(candidate, fault);
     if (!fault.empty()) return {{"fault", fault}};
     const int runs = request.at("runs");
     const TimingEffort effort{.warm_up_runs = 1, .min_runs = 3, .max_runs = runs, .seconds = 0.002 * runs};
@@ -64,6 +66,13 @@ class TrialServer {
 
 }  // namespace
 
+PlanCompiler TrialDevice::compiler() const {
+  if (!gpu) return cpu_plan_compiler();
+  return [cuda = cuda_plan_compiler(libraries.nvrtc), by_triton = triton](Plan plan) {
+    return plan.is_triton() ? by_triton.compile(plan) : cuda(plan);
+  };
+}
+
 TrialWorker::TrialWorker(TrialDevice device) : device_(std::move(device)) {}
 
 TrialWorker::~TrialWorker() = default;
@@ -75,7 +84,8 @@ void TrialWorker::start() {
                                                            .descriptors = {{3, far_end.get()}}});
   channel_->send({{"gpu", device_.gpu ? Json(*device_.gpu) : Json()},
                   {"nvrtc", device_.libraries.nvrtc},
-                  {"cupti", device_.libraries.cupti}});
+                  {"cupti", device_.libraries.cupti},
+                  {"triton", Json::array({device_.triton.version, device_.triton.target})}});
 }
 
 Json TrialWorker::ask(const Json& request, Seconds limit) {

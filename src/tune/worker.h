@@ -10,6 +10,7 @@
 #include "measure/instruments.h"
 #include "support/channel.h"
 #include "tune/bench.h"
+#include "tune/triton_compiler.h"
 
 namespace fusewright {
 
@@ -19,8 +20,9 @@ inline constexpr const char* kTrialWorkerCommand = "trial-worker";
 struct TrialDevice {
   std::optional<int> gpu;
   CudaLibraries libraries;
+  TritonCompiler triton;
 
-  PlanCompiler compiler() const { return gpu ? cuda_plan_compiler(libraries.nvrtc) : cpu_plan_compiler(); }
+  PlanCompiler compiler() const;
 };
 
 struct TrialResult {

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import sysconfig
@@ -9,7 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 def test_an_installed_wheel_runs_the_main_job_outside_the_checkout(fusewright, tmp_path):
-    # The development settings let the wheel's build reuse the compiler cache.
+    # The development settings, and the compiler's usual name, let the build reuse the compiler cache.
     settings = [
         "cmake.build-type=Dev",
         "cmake.define.FUSEWRIGHT_WERROR=ON",
@@ -23,7 +24,7 @@ def test_an_installed_wheel_runs_the_main_job_outside_the_checkout(fusewright, t
         *(f"--config-settings={each}" for each in settings),
         ROOT,
     ]
-    subprocess.run([sys.executable, "-m", "pip", *build], check=True)
+    subprocess.run([sys.executable, "-m", "pip", *build], check=True, env={"CXX": "c++"} | dict(os.environ))
     venv = tmp_path / "venv"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     install = ["--python", venv / "bin/python", "install", "--no-deps", *tmp_path.glob("*.whl")]

@@ -2,3 +2,6 @@
 add_executable(check_cuda_on_host check_cuda_on_host.cpp)
 target_link_libraries(check_cuda_on_host PRIVATE fusewright_import fusewright_tune)
 target_link_options(check_cuda_on_host PRIVATE -fsanitize=address)
+
+add_executable(check_triton_compiles check_triton_compiles.cpp)
+target_link_libraries(check_triton_compiles PRIVATE fusewright_import fusewright_tune)

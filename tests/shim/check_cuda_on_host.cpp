@@ -3,6 +3,7 @@
 // Emits CUDA for a model with no GPU, compiles it for sm_80 and sm_90a, and runs the same text on the host
 // under the address and alignment sanitizers. Each candidate is checked as the tuner would check it.
 
+#include <algorithm>
 #include <cstring>
 #include <random>
 
@@ -37,6 +38,11 @@ class ShimDevice : public Device {
   }
 };
 
+int cluster_of(const Kernel& kernel) {
+  const size_t found = kernel.source.find("CLUSTER_KERNEL(");
+  return found == std::string::npos ? 1 : std::stoi(kernel.source.substr(kernel.source.find(',', found) + 1));
+}
+
 // Kernels from many plans in one file, since starting a compiler costs more than a kernel does.
 class Batch {
  public:
@@ -51,7 +57,11 @@ class Batch {
     }
   }
 
-  std::string cuda() const { return all_.translation_unit(all_.kernels); }
+  std::string cuda(bool with_clusters) const {
+    std::vector<Kernel> kernels = all_.kernels;
+    std::erase_if(kernels, [&](const Kernel& kernel) { return !with_clusters && cluster_of(kernel) > 1; });
+    return all_.translation_unit(kernels);
+  }
 
   void build_for_host(const std::string& twins, const Path& library) const {
     Plan host = all_;
@@ -59,9 +69,10 @@ class Batch {
     std::string source = host.translation_unit(host.kernels);
     for (const Kernel& kernel : host.kernels) {
       source += fmt::format(
-          "extern \"C\" void {0}_on_host(long b, int t, int s, void** a) {{ shim::launch({0}, b, t, s, a); "
+          "extern \"C\" void {0}_on_host(long b, int t, int s, void** a) {{ shim::launch({0}, b, t, s, {1}, "
+          "a); "
           "}}\n",
-          kernel.name);
+          kernel.name, cluster_of(kernel));
     }
     const Path file = Path(library).replace_extension(".cpp");
     write_file(file, source);
@@ -83,9 +94,10 @@ struct GroupCheck {
 
 int check(const Path& model, const std::string& nvrtc_path, const Path& twins, size_t per_group) {
   // A card of few multiprocessors, so that small tensors get the schedules that large ones would.
-  const Target target =
+  Target target =
       Target::of(GpuFacts{.capability = 90, .multiprocessors = 2, .max_shared_bytes_per_block = 227 << 10});
-  Graph graph = pt2::import_program(pt2::read_program(model), {});
+  target.largest_cluster = 4;
+  Graph graph = pt2::import_program(pt2::read_program(model), {false, target.longest_whole_row()});
   const std::vector<Region> regions = run_passes(graph, {target});
   std::vector<int64_t> sizes;
   for (const SizeSymbol& symbol : graph.symbols) sizes.push_back((symbol.range.low + symbol.range.high) / 2);
@@ -99,6 +111,12 @@ int check(const Path& model, const std::string& nvrtc_path, const Path& twins, s
     GroupCheck& each = checks.emplace_back(reference_for(*group, "sm_90a", graph.symbols, sizes));
     std::vector<Candidate> candidates = candidates_for(*group, target);
     std::shuffle(candidates.begin(), candidates.end(), random);
+    // Those with a knob that most lack are always among the chosen.
+    const auto unusual = std::ranges::find_if(candidates, [](const Candidate& candidate) {
+      return candidate.name.find("cluster") != std::string::npos ||
+             candidate.name.find("tiles=") != std::string::npos;
+    });
+    if (unusual != candidates.end()) std::iter_swap(candidates.begin(), unusual);
     candidates.resize(std::min(candidates.size(), per_group));
     for (const Candidate& candidate : candidates)
       each.candidates.emplace_back(candidate.name, plan_for_candidate(candidate, "sm_90a", graph.symbols));
@@ -111,7 +129,7 @@ int check(const Path& model, const std::string& nvrtc_path, const Path& twins, s
   const Nvrtc nvrtc(nvrtc_path);
   parallel_for_each(3, [&](size_t job) {
     if (job == 0) return batch.build_for_host(read_file(twins), scratch / "kernels.so");
-    nvrtc.compile(batch.cuda(), job == 1 ? "sm_80" : "sm_90a");
+    nvrtc.compile(batch.cuda(job == 2), job == 1 ? "sm_80" : "sm_90a");
   });
 
   ShimDevice device;

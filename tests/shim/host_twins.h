@@ -1,6 +1,8 @@
 // Stands in for emit/cuda/device/platform.cuh, so that emitted CUDA runs on the host with a fiber per thread.
+// The blocks of a cluster each get a real thread.
 
 #include <math.h>
+#include <pthread.h>
 #include <sanitizer/asan_interface.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +13,8 @@
 
 #define INLINE inline
 #define KERNEL(threads) static
-#define __shared__ static
+#define CLUSTER_KERNEL(threads, blocks) static
+#define __shared__ static thread_local
 
 namespace shim {
 
@@ -54,16 +57,19 @@ struct Fiber {
   int thread;  // Negative once it has nothing left to run.
 };
 
-static Block block;
-static Fiber fibers[kMostThreads];
-static Fiber* running;
-static ucontext_t scheduler;
-static const void* scheduler_stack;
-static size_t scheduler_stack_bytes;
+static thread_local Block block;
+static thread_local Fiber fibers[kMostThreads];
+static thread_local Fiber* running;
+static thread_local ucontext_t scheduler;
+static thread_local const void* scheduler_stack;
+static thread_local size_t scheduler_stack_bytes;
+
+static pthread_barrier_t cluster_barrier;
+static char* cluster_blocks[16];  // Every thread's own variables lie at the same distances from its `block`.
 
 }  // namespace shim
 
-static shim::Index threadIdx, blockIdx;
+static thread_local shim::Index threadIdx, blockIdx;
 
 namespace shim {
 
@@ -134,18 +140,50 @@ void call(void (*kernel)(Parameters...), void** arguments, std::index_sequence<k
   kernel(reinterpret_cast<Parameters>(arguments[kPlaces])...);
 }
 
-template <class... Parameters>
-void launch(void (*kernel)(Parameters...), long blocks, int threads, int shared_bytes, void** arguments) {
-  auto body = [&] { call(kernel, arguments, std::index_sequence_for<Parameters...>()); };
-  block.body = [](void* closure) { (*static_cast<decltype(body)*>(closure))(); };
-  block.closure = &body;
-  block.threads = threads;
-  block.shared = static_cast<char*>(malloc(shared_bytes));
-  for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
-    memset(block.shared, 0xff, shared_bytes);
+struct Launch {
+  void (*body)(void*);
+  void* closure;
+  long blocks;
+  int threads;
+  int shared_bytes;
+  int cluster;
+  int rank;
+};
+
+static void* run_blocks(void* given) {
+  const Launch& launch = *static_cast<Launch*>(given);
+  cluster_blocks[launch.rank] = reinterpret_cast<char*>(&block);
+  block.body = launch.body;
+  block.closure = launch.closure;
+  block.threads = launch.threads;
+  block.shared = static_cast<char*>(malloc(launch.shared_bytes));
+  for (blockIdx.x = launch.rank; blockIdx.x < launch.blocks; blockIdx.x += launch.cluster) {
+    memset(block.shared, 0xff, launch.shared_bytes);
     run_block();
   }
   free(block.shared);
+  return nullptr;
+}
+
+template <class... Parameters>
+void launch(void (*kernel)(Parameters...), long blocks, int threads, int shared_bytes, int cluster,
+            void** arguments) {
+  auto body = [&] { call(kernel, arguments, std::index_sequence_for<Parameters...>()); };
+  Launch shares[16];
+  pthread_t others[16];
+  pthread_barrier_init(&cluster_barrier, nullptr, cluster);
+  for (int rank = cluster - 1; rank >= 0; --rank) {
+    shares[rank] = {[](void* closure) { (*static_cast<decltype(body)*>(closure))(); },
+                    &body,
+                    blocks,
+                    threads,
+                    shared_bytes,
+                    cluster,
+                    rank};
+    rank > 0 ? void(pthread_create(&others[rank], nullptr, run_blocks, &shares[rank]))
+             : void(run_blocks(shares));
+  }
+  for (int rank = 1; rank < cluster; ++rank) pthread_join(others[rank], nullptr);
 }
 
 static float from_sixteen_bits(unsigned bits, bool is_bfloat) {
@@ -181,6 +219,24 @@ inline float from_half(unsigned short bits) { return shim::from_sixteen_bits(bit
 inline unsigned short to_half(float value) { return shim::to_sixteen_bits(value, false); }
 inline unsigned short to_bfloat(float value) { return shim::to_sixteen_bits(value, true); }
 inline unsigned mask_and_fill(unsigned word, unsigned mask, unsigned fill) { return (word & mask) | fill; }
+
+// clang-format off
+template <class T> void atomicAdd(T* place, T value) { *place += value; }
+template <class T> void atomicMin(T* place, T value) { *place = value < *place ? value : *place; }
+template <class T> void atomicMax(T* place, T value) { *place = value > *place ? value : *place; }
+// clang-format on
+
+inline void wait_for_cluster() {
+  __syncthreads();
+  if (threadIdx.x == 0) pthread_barrier_wait(&shim::cluster_barrier);
+  __syncthreads();
+}
+
+template <class T>
+T* in_block(T* own, unsigned block) {
+  const long distance = reinterpret_cast<char*>(own) - reinterpret_cast<char*>(&shim::block);
+  return reinterpret_cast<T*>(shim::cluster_blocks[block] + distance);
+}
 
 inline unsigned exchange_in_warp(unsigned word, int lane_mask) {
   shim::block.exchanged[threadIdx.x][0] = word;

@@ -1,7 +1,10 @@
 """Facts about this Python and its PyTorch."""
 
+import contextlib
 import ctypes
 import functools
+import importlib.metadata
+import importlib.util
 import platform
 import sys
 from pathlib import Path
@@ -35,6 +38,16 @@ def keep_freed_memory() -> None:
     ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
 
 
+def triton_version() -> str:
+    """Found without importing it, and "" if there is none."""
+    if importlib.util.find_spec("triton") is None:
+        return ""
+    for package in ("triton", "pytorch-triton", "pytorch-triton-rocm", "triton-rocm"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            return importlib.metadata.version(package)
+    return "unknown"
+
+
 def pytorch() -> dict[str, Any]:
     import torch
 
@@ -42,6 +55,7 @@ def pytorch() -> dict[str, Any]:
         "version": str(torch.__version__),
         "cuda": torch.version.cuda,
         "gpus": torch.cuda.device_count() if torch.version.cuda and torch.cuda.is_available() else 0,
+        "triton": triton_version(),
         "nvrtc": cuda_library("nvrtc"),
         "cupti": cuda_library("cupti"),
     }

@@ -42,16 +42,16 @@ def compile_cuda(source: str, architecture: str, cubin: Path) -> None:
 class CudaKernels:
     """Compiles the kernels for one GPU, and launches them on its current stream."""
 
-    def __init__(self, source: str, device: torch.device, shared_bytes: dict[str, int]) -> None:
+    def __init__(self, source: str, device: torch.device, oldest: int, shared_bytes: dict[str, int]) -> None:
         properties = torch.cuda.get_device_properties(device)
         architecture = f"sm_{properties.major}{properties.minor}"
         needed = max(shared_bytes.values(), default=0)
-        if properties.major < 8 or properties.shared_memory_per_block_optin < needed:
+        if properties.major < oldest // 10 or properties.shared_memory_per_block_optin < needed:
             raise RuntimeError(
-                f"This module was made for sm_80 or newer with {needed} bytes of shared memory to a block, "
+                f"This module was made for sm_{oldest} or newer with {needed} bytes of shared memory, "
                 f"but {properties.name} is {architecture} with {properties.shared_memory_per_block_optin}."
             )
-        self.index, self.shared_bytes = device.index, shared_bytes
+        self.index, self.shared_bytes, self.has_clusters = device.index, shared_bytes, oldest >= 90
         self.driver = ctypes.CDLL("libcuda.so.1")
         self.launch_kernel = self.driver.cuLaunchKernel
         self.launch_kernel.argtypes = [ctypes.c_void_p, *[ctypes.c_uint] * 7, *[ctypes.c_void_p] * 3]
@@ -85,6 +85,9 @@ class CudaKernels:
         if shared_bytes:
             max_dynamic_shared_bytes = 8
             self.in_context(self.driver.cuFuncSetAttribute, function, max_dynamic_shared_bytes, shared_bytes)
+        if self.has_clusters:
+            allow_large_clusters = 14
+            self.in_context(self.driver.cuFuncSetAttribute, function, allow_large_clusters, 1)
         values = (ctypes.c_int64 * count)()
         addresses = (ctypes.c_void_p * count)(*(ctypes.addressof(values) + 8 * each for each in range(count)))
         return self.functions.setdefault(name, (function, shared_bytes, values, addresses))

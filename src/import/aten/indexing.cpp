@@ -2,6 +2,8 @@
 
 #include "import/aten/aten_node.h"
 #include "import/ops/movement.h"
+#include "import/ops/scatters.h"
+#include "import/ops/sorting.h"
 
 namespace fusewright {
 namespace {
@@ -12,31 +14,61 @@ Index part_of(const Index& index, size_t first, size_t count) {
 
 // NumPy's advanced indexing. The index tensors broadcast together; their dimensions take the place of those
 // indexed if those are adjacent, and otherwise come first.
-ValueId indexed(AtenNode& node, ValueId source, std::vector<std::optional<ValueId>> indices) {
-  Builder& builder = node.builder;
-  const Shape extents = builder.shape(source);
-  indices.resize(extents.size());
-  std::vector<size_t> chosen;
-  for (size_t dimension = 0; dimension < indices.size(); ++dimension) {
-    if (!indices[dimension]) continue;
-    if (size_of(builder.dtype(*indices[dimension])) == 1) throw Unsupported("it indexes by a mask");
-    chosen.push_back(dimension);
+class AdvancedIndex {
+ public:
+  AdvancedIndex(const Builder& builder, Shape extents, std::vector<std::optional<ValueId>> indices)
+      : builder_(builder), extents_(std::move(extents)), indices_(std::move(indices)) {
+    indices_.resize(extents_.size());
+    std::vector<size_t> chosen;
+    for (size_t dimension = 0; dimension < indices_.size(); ++dimension) {
+      if (!indices_[dimension]) {
+        shape_.push_back(extents_[dimension]);
+        continue;
+      }
+      if (size_of(builder.dtype(*indices_[dimension])) == 1) throw Unsupported("it indexes by a mask");
+      chosen.push_back(dimension);
+      broadcast_with(builder.shape(*indices_[dimension]));
+    }
+    if (!chosen.empty() && chosen.back() - chosen.front() + 1 == chosen.size()) first_ = chosen.front();
+    shape_.insert(shape_.begin() + static_cast<int64_t>(first_), together_.begin(), together_.end());
   }
-  if (chosen.empty()) return node.as_result(source);
-  const size_t index_rank = node.shape().size() + chosen.size() - extents.size();
-  const size_t first = chosen.back() - chosen.front() + 1 == chosen.size() ? chosen.front() : 0;
-  return reindexed(builder, source, node.shape(), [&](const Index& index) {
-    const Index others = concatenated(part_of(index, 0, first),
-                                      part_of(index, first + index_rank, index.size() - first - index_rank));
+
+  // Of what is selected.
+  const Shape& shape() const { return shape_; }
+
+  Index operator()(const Index& index) const {
+    const size_t rank = together_.size();
+    const Index others =
+        concatenated(part_of(index, 0, first_), part_of(index, first_ + rank, index.size() - first_ - rank));
     Index original;
-    for (size_t dimension = 0, next = 0; dimension < extents.size(); ++dimension) {
-      original.push_back(indices[dimension] ? subscript_from(builder.at(*indices[dimension],
-                                                                        part_of(index, first, index_rank)),
-                                                             extents[dimension])
-                                            : others[next++]);
+    for (size_t dimension = 0, next = 0; dimension < extents_.size(); ++dimension) {
+      const std::optional<ValueId>& given = indices_[dimension];
+      original.push_back(
+          given ? subscript_from(builder_.at(*given, part_of(index, first_, rank)), extents_[dimension])
+                : others[next++]);
     }
     return original;
-  });
+  }
+
+ private:
+  void broadcast_with(const Shape& shape) {
+    together_.insert(together_.begin(), std::max(shape.size(), together_.size()) - together_.size(), 1);
+    for (int64_t back = 1; back <= std::ssize(shape); ++back) {
+      if (shape.end()[-back] != 1) together_.end()[-back] = shape.end()[-back];
+    }
+  }
+
+  const Builder& builder_;
+  Shape extents_;
+  std::vector<std::optional<ValueId>> indices_;
+  Shape together_;
+  Shape shape_;
+  size_t first_ = 0;
+};
+
+ValueId indexed(AtenNode& node, ValueId source, std::vector<std::optional<ValueId>> indices) {
+  return reindexed(node.builder, source, node.shape(),
+                   AdvancedIndex(node.builder, node.builder.shape(source), std::move(indices)));
 }
 
 ValueId gathered(AtenNode& node, const std::function<Index(const Index&, int dimension)>& place_in_indices) {
@@ -52,7 +84,6 @@ ValueId gathered(AtenNode& node, const std::function<Index(const Index&, int dim
   });
 }
 
-// Only `x[mask] = value`, which is a select.
 ValueId index_put(AtenNode& node) {
   Builder& builder = node.builder;
   const auto indices = node.tensors("indices");
@@ -60,14 +91,65 @@ ValueId index_put(AtenNode& node) {
   const bool is_masked = !indices.empty() && indices.back() &&
                          builder.dtype(*indices.back()) == DType::kBool &&
                          std::ranges::count(indices, std::optional<ValueId>()) + 1 == std::ssize(indices);
-  if (!is_masked || max_elements(builder.shape(values)) != 1 || node.flag("accumulate"))
-    throw Unsupported("it scatters");
+  const Combining combining = node.flag("accumulate") ? Combining::kAdd : Combining::kReplace;
+  if (!is_masked || max_elements(builder.shape(values)) != 1 || combining == Combining::kAdd) {
+    const AdvancedIndex places(builder, node.shape(), indices);
+    const auto value = [&](const Index& index) {
+      return builder.at(values, concatenated(Index(builder.rank(values), 0), index));
+    };
+    return scattered(builder, node.tensor("self"), {places.shape(), places, value}, combining);
+  }
+  // `x[mask] = value` is a select.
   const ValueId value = reshaped(builder, values, {});
   return node.map([&](const Index& index) {
     const Expr mask =
         builder.at(*indices.back(), part_of(index, indices.size() - 1, builder.rank(*indices.back())));
     return select(mask, promote(builder.at(value, {}), node.dtype()), builder.at(node.tensor("self"), index));
   });
+}
+
+Combining combining_named(const std::string& name) {
+  static const std::map<std::string, Combining> known = {
+      {"", Combining::kReplace},  {"add", Combining::kAdd},  {"sum", Combining::kAdd},
+      {"mean", Combining::kMean}, {"amin", Combining::kMin}, {"amax", Combining::kMax}};
+  if (!known.contains(name)) throw Unsupported("it scatters a product");
+  return known.at(name);
+}
+
+// The inverse of `gather`, or if `by_rows` of `index_select`.
+ValueId scatter_along(AtenNode& node, const char* source, bool by_rows,
+                      const std::string& default_reduction) {
+  Builder& builder = node.builder;
+  const ValueId indices = node.tensor("index");
+  const Shape shape = node.shape().empty() ? Shape{1} : node.shape();
+  const int dimension = node.dimension("dim", static_cast<int>(shape.size()));
+  Updates updates{.shape = by_rows ? shape : builder.shape(indices)};
+  updates.shape.resize(shape.size(), 1);
+  if (by_rows) updates.shape[dimension] = element_count(builder.shape(indices));
+  updates.target = [&](Index index) {
+    index[dimension] =
+        subscript_from(builder.at(indices, by_rows ? Index{index[dimension]} : index), shape[dimension]);
+    return index;
+  };
+  const Expr scale = node.operand_or(1, "alpha", {}, node.dtype());
+  const bool is_scalar = !node.is_tensor(source);
+  updates.value = [&](const Index& index) {
+    const Expr value = node.operand(source, index, node.dtype());
+    return is_scalar ? cast(value, node.dtype()) : scale.is_constant(1) ? value : value * scale;
+  };
+  return node.as_result(scattered(builder, reshaped(builder, node.tensor("self"), shape), updates,
+                                  combining_named(node.text("reduce", default_reduction)),
+                                  node.flag("include_self", true)));
+}
+
+std::vector<ValueId> sort_or_top(AtenNode& node, bool descending) {
+  // PyTorch's radix sort is the faster, and only it orders an unstable sort's ties as eager does.
+  if (node.may_call_library) throw LeftToLibrary();
+  node.ignore({"stable", "sorted", "k"});
+  const int dimension = node.dimension("dim", static_cast<int>(node.shape().size()), -1);
+  const Sorted found = sorted(node.builder, node.tensor("self"), dimension, descending,
+                              node.shape().empty() ? 1 : node.shape()[dimension]);
+  return {found.values, found.positions};
 }
 
 }  // namespace
@@ -86,7 +168,14 @@ void add_indexing_lowerings(Lowerings& table) {
   define(table, "index_select", [](AtenNode& node) {
     return gathered(node, [](const Index& index, int dimension) { return Index{index[dimension]}; });
   });
-  define(table, "index_put", index_put);
+  define(table, "index_put _unsafe_index_put", index_put);
+  define(table, "scatter scatter_reduce",
+         [](AtenNode& node) { return scatter_along(node, node.has("value") ? "value" : "src", false, ""); });
+  define(table, "scatter_add", [](AtenNode& node) { return scatter_along(node, "src", false, "add"); });
+  define(table, "index_add index_reduce",
+         [](AtenNode& node) { return scatter_along(node, "source", true, "add"); });
+  table["sort"] = [](AtenNode& node) { return sort_or_top(node, node.flag("descending")); };
+  table["topk"] = [](AtenNode& node) { return sort_or_top(node, node.flag("largest", true)); };
 }
 
 }  // namespace fusewright

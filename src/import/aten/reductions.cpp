@@ -73,6 +73,34 @@ ValueId softmax_of(bool logarithm, AtenNode& node) {
                  logarithm);
 }
 
+ValueId running(AtenNode& node, const Monoid& monoid) {
+  Builder& builder = node.builder;
+  node.ignore({"dtype"});
+  const ValueId source = node.tensor("self");
+  const ValueId converted =
+      builder.dtype(source) == node.dtype()
+          ? source
+          : node.map([&](const Index& index) { return cast(builder.at(source, index), node.dtype()); });
+  return node.as_result(scanned(builder, converted, node.dimension("dim", builder.rank(source)), monoid));
+}
+
+void add_scans(Lowerings& table) {
+  define(table, "cumsum",
+         [](AtenNode& node) { return running(node, simple_monoid(Op::kAdd, node.dtype())); });
+  define(table, "cumprod",
+         [](AtenNode& node) { return running(node, simple_monoid(Op::kMul, node.dtype())); });
+  define(table, "logcumsumexp",
+         [](AtenNode& node) { return running(node, log_sum_exp_monoid(node.dtype())); });
+  for (const auto& [name, op] : {std::pair{"cummax", Op::kMax}, {"cummin", Op::kMin}}) {
+    table[name] = [op = op](AtenNode& node) {
+      const ValueId source = node.tensor("self");
+      const std::vector<ValueId> found =
+          arg_scanned(node.builder, source, node.dimension("dim", node.builder.rank(source)), op);
+      return std::vector{node.as_result(found[0]), found[1]};
+    };
+  }
+}
+
 }  // namespace
 
 void add_reduction_lowerings(Lowerings& table) {
@@ -96,6 +124,7 @@ void add_reduction_lowerings(Lowerings& table) {
       return std::vector{node.as_result(reduced_self(node, op, node.dtype())), extreme_position(node, op, 1)};
     };
   }
+  add_scans(table);
   define(table, "mean", mean);
   table["var.correction"] = table["var_mean.correction"] = variance;
   define(table, "linalg_vector_norm", vector_norm);

@@ -68,6 +68,39 @@ ValueId Builder::contract(const Shape& shape, Expr depth, DType factor_type,
   return sums;
 }
 
+std::vector<ValueId> Builder::scan(const Shape& shape, int dimension, const Monoid& monoid,
+                                   const std::function<std::vector<Expr>(const Index&)>& operands) {
+  const bool is_trivial = shape.empty() || shape[dimension] == 1 || max_elements(shape) == 0;
+  Node node{.kind = NodeKind::kScan, .monoid = monoid, .scanned_dimension = dimension};
+  std::vector<Value> results;
+  std::vector<ValueId> copies;
+  for (size_t each = 0; each < monoid.identity.size(); ++each) {
+    const DType dtype = monoid.identity[each]->dtype;
+    const auto operand = [&](const Index& index) { return promote(operands(index)[each], dtype); };
+    is_trivial ? copies.push_back(map(shape, dtype, operand))
+               : node.body.push_back(operand(axes_over(shape)));
+    results.push_back({.dtype = dtype, .shape = shape});
+  }
+  return is_trivial ? copies : add_node(std::move(node), std::move(results));
+}
+
+ValueId Builder::scatter(const Shape& shape, const Shape& steps, Op op, DType dtype,
+                         const std::function<Index(const Index&)>& target, const ElementFunction& operand) {
+  // Atomic operations take whole words.
+  const DType wide = is_float(dtype)                              ? compute_type(dtype)
+                     : size_of(dtype) < 4 || dtype == DType::kI32 ? DType::kI32
+                                                                  : DType::kI64;
+  const Monoid monoid = simple_monoid(op, wide);
+  if (max_elements(shape) == 0 || max_elements(steps) == 0)
+    return map(shape, wide, [&](const Index&) { return monoid.identity[0]; });
+  const Index step = axes_over(steps, static_cast<int>(shape.size()));
+  return add_node({.kind = NodeKind::kScatter,
+                   .body = {promote(operand(step), wide), flatten(target(step), shape)},
+                   .reduced = steps,
+                   .monoid = monoid},
+                  {{.dtype = wide, .shape = shape}})[0];
+}
+
 std::vector<ValueId> Builder::call(Call call, std::vector<Value> results) {
   return add_node({.kind = NodeKind::kCall, .call = std::move(call)}, std::move(results));
 }

@@ -22,7 +22,9 @@ using ElementFunction = std::function<Expr(const Index& index)>;
 
 class Builder {
  public:
-  explicit Builder(Graph& graph) : graph_(graph) {}
+  // Rows of up to `longest_whole_row` neighbouring elements stay on chip between passes over them.
+  explicit Builder(Graph& graph, int64_t longest_whole_row = kLongestRowOfOneBlock)
+      : graph_(graph), longest_whole_row_(longest_whole_row) {}
 
   // Names and attributes the nodes that follow.
   void begin(std::string name, Origin origin);
@@ -36,11 +38,18 @@ class Builder {
   // Sums a product over one axis.
   ValueId contract(const Shape& shape, Expr depth, DType factor_type,
                    const std::function<Expr(const Index& index, Expr step)>& product);
+  std::vector<ValueId> scan(const Shape& shape, int dimension, const Monoid& monoid,
+                            const std::function<std::vector<Expr>(const Index& index)>& operands);
+  // At each of `steps`, combines `operand` into the element at `target`, which must lie within `shape`. `op`
+  // is kAdd, or for integers kMin or kMax.
+  ValueId scatter(const Shape& shape, const Shape& steps, Op op, DType dtype,
+                  const std::function<Index(const Index& step)>& target, const ElementFunction& operand);
   std::vector<ValueId> call(Call call, std::vector<Value> results);
 
   Shape shape(ValueId value) const { return graph_.values[value].shape; }
   int rank(ValueId value) const { return static_cast<int>(graph_.values[value].shape.size()); }
   DType dtype(ValueId value) const { return graph_.values[value].dtype; }
+  int64_t longest_whole_row() const { return longest_whole_row_; }
 
   // Broadcasts: the index may have more dimensions than the value, and anything where the value's extent
   // is 1.
@@ -59,6 +68,7 @@ class Builder {
   std::vector<ValueId> add_node(Node node, std::vector<Value> results);
 
   Graph& graph_;
+  int64_t longest_whole_row_;
   std::vector<Lineage> lineage_;
   std::string name_;
   int values_named_ = 0;

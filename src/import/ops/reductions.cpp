@@ -10,13 +10,14 @@ namespace {
 
 // Two passes over a row cost one read while the row stays on chip. A longer row is summarised chunk by
 // chunk, and the summaries are then merged.
-constexpr int64_t kLongestWholeRow = 32768;
+constexpr int64_t kShortestSharedRun = 256;
 constexpr int64_t kLongestChunk = 8192;
 constexpr int64_t kShortestChunk = 512;
 
-std::optional<int64_t> chunk_length(const ReducedDimensions& over) {
+std::optional<int64_t> chunk_length(const Builder& builder, const ReducedDimensions& over) {
   const int64_t count = over.count().as_integer().value_or(0);
-  if (count <= kLongestWholeRow) return std::nullopt;
+  const bool lies_in_runs = over.trailing_count()->range.low >= kShortestSharedRun;
+  if (count <= (lies_in_runs ? builder.longest_whole_row() : kLongestRowOfOneBlock)) return std::nullopt;
   for (const int64_t run : {over.trailing_count().as_integer().value_or(1), count}) {
     for (const int64_t step : {32, 4, 1}) {
       for (int64_t length = kLongestChunk; length >= kShortestChunk; length -= step) {
@@ -53,7 +54,7 @@ ExponentialSum exponential_sum(Builder& builder, const ReducedDimensions& over, 
                                bool is_chunk = false) {
   const DType dtype = compute_type(builder.dtype(source));
   const auto at = std::bind_front(&Builder::at, &builder);
-  if (const auto length = chunk_length(over)) {
+  if (const auto length = chunk_length(builder, over)) {
     const Chunks chunks = in_chunks(builder, over, source, *length);
     const ExponentialSum parts = exponential_sum(builder, chunks.within, chunks.source, true);
     const ValueId largest =
@@ -118,7 +119,7 @@ std::vector<ValueId> arg_reduced(Builder& builder, const ReducedDimensions& over
 Moments moments(Builder& builder, const ReducedDimensions& over, ValueId source) {
   const DType dtype = compute_type(builder.dtype(source));
   const auto at = std::bind_front(&Builder::at, &builder);
-  if (const auto length = chunk_length(over)) {
+  if (const auto length = chunk_length(builder, over)) {
     const Chunks chunks = in_chunks(builder, over, source, *length);
     const Moments parts = moments(builder, chunks.within, chunks.source);
     const Moments between = moments(builder, chunks.across, parts.mean);
@@ -129,20 +130,37 @@ Moments moments(Builder& builder, const ReducedDimensions& over, ValueId source)
     });
     return {reshaped(builder, between.mean, over.kept()), reshaped(builder, total, over.kept())};
   }
-  // Summing distances from the first element keeps the mean's digits when the data is far from zero.
-  const auto pivot = [&](const Index& index) {
-    const Expr first = at(source, over.element(index, 0));
-    return select(less(math("fabs", first), real(INFINITY, dtype)), first, 0);
-  };
-  const ValueId distance = reduced(builder, over, Op::kAdd, dtype,
-                                   [&](const Index& index) { return at(source, index) - pivot(index); });
-  const ValueId mean = builder.map(over.kept(), dtype, [&](const Index& index) {
-    return pivot(index) + at(distance, index) / promote(over.count(), dtype);
-  });
-  return {mean, reduced(builder, over, Op::kAdd, dtype, [&](const Index& index) {
-            const Expr deviation = at(source, index) - at(mean, index);
-            return deviation * deviation;
+  // The deviations from a first mean add up to its error, which matters when the data is far from zero.
+  const Expr count = promote(over.count(), dtype);
+  const ValueId total = reduced(builder, over, Op::kAdd, dtype, std::bind_front(at, source));
+  const ValueId rough =
+      builder.map(over.kept(), dtype, [&](const Index& index) { return at(total, index) / count; });
+  const auto deviation = [&](const Index& index) { return at(source, index) - at(rough, index); };
+  const ValueId excess = reduced(builder, over, Op::kAdd, dtype, deviation);
+  const ValueId squares = reduced(builder, over, Op::kAdd, dtype,
+                                  [&](const Index& index) { return deviation(index) * deviation(index); });
+  const auto correction = [&](const Index& index) { return at(excess, index) / count; };
+  return {builder.map(over.kept(), dtype,
+                      [&](const Index& index) { return at(rough, index) + correction(index); }),
+          builder.map(over.kept(), dtype, [&](const Index& index) {
+            return maximum(at(squares, index) - at(excess, index) * correction(index), 0);
           })};
+}
+
+ValueId scanned(Builder& builder, ValueId source, int dimension, const Monoid& monoid) {
+  return builder.scan(builder.shape(source), dimension, monoid,
+                      [&](const Index& index) { return std::vector{builder.at(source, index)}; })[0];
+}
+
+std::vector<ValueId> arg_scanned(Builder& builder, ValueId source, int dimension, Op op) {
+  // The monoid prefers the lower position, so positions are negated.
+  const Shape shape = builder.shape(source);
+  const std::vector<ValueId> found = builder.scan(
+      shape, dimension, arg_monoid(op, builder.dtype(source), DType::kI64), [&](const Index& index) {
+        return std::vector{builder.at(source, index), index.empty() ? 0 : 0 - index[dimension]};
+      });
+  return {found[0],
+          builder.map(shape, DType::kI64, [&](const Index& index) { return -builder.at(found[1], index); })};
 }
 
 ValueId softmax(Builder& builder, ValueId source, int dimension, DType dtype, bool logarithm) {

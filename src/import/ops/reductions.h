@@ -44,4 +44,10 @@ Moments moments(Builder& builder, const ReducedDimensions& over, ValueId source)
 
 ValueId softmax(Builder& builder, ValueId source, int dimension, DType dtype, bool logarithm);
 
+// The running sum, product or log-sum-exp along a dimension, in the type that it was accumulated in.
+ValueId scanned(Builder& builder, ValueId source, int dimension, const Monoid& monoid);
+
+// The running extreme, and where it last occurred.
+std::vector<ValueId> arg_scanned(Builder& builder, ValueId source, int dimension, Op op);
+
 }  // namespace fusewright

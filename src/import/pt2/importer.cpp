@@ -229,7 +229,7 @@ class Importer {
   const Program& program_;
   const ImportOptions& options_;
   Graph graph_;
-  Builder builder_{graph_};
+  Builder builder_{graph_, options_.longest_whole_row};
   AtenNode::Names names_;
   std::vector<std::string> refusals_;
 };

@@ -12,6 +12,7 @@ struct ImportOptions {
   // Whether an operator may stay a PyTorch call, because it has no lowering or the library's kernel is
   // faster.
   bool may_call_library = true;
+  int64_t longest_whole_row = kLongestRowOfOneBlock;  // See Target.
 };
 
 // The graph's inputs are the program's tensor arguments, in order, and its outputs the program's tensor

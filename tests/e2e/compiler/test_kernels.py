@@ -1,5 +1,6 @@
 """The kernels' results, with PyTorch as the oracle. `generate` itself also fails if any is wrong."""
 
+import functools
 import math
 import os
 import subprocess
@@ -42,9 +43,21 @@ def test_operators_in_combination(generate, models, backend):
     assert_close(new(*inputs), model(*inputs), rtol=2e-2, atol=2e-2)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_triton_prints_every_operator(fusewright, models, device):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
+    options = ["--backend", "triton", "--no-library", "--no-benchmark", "--output", "module.py"]
+    report = fusewright.json("generate", models / "operators.py", *options, environment=hidden)
+    assert (report["passed"], report["backend"], report["interpreted"]) == (True, "triton", device == "cpu")
+    assert not [each for step in report["steps"] for each in step["candidates"] if "fault" in each]
+    assert (fusewright.folder / "module.py").read_text().count("@triton.jit") > len(report["steps"]) / 2
+
+
 def test_random_chains_of_operators(generate, models, backend):
     model, new, inputs = generate(models / "random_chains.py", backend=backend).pair()
-    assert_close(new(*inputs), model(*inputs), rtol=1e-4, atol=1e-4)
+    results = new(*inputs), model(*inputs), model.double()(*(each.double() for each in inputs))
+    for ours, eager, truth in zip(*results, strict=True):
+        assert (ours - truth).norm() <= 4 * (eager - truth).norm() + 1e-5 * truth.norm()
 
 
 def test_known_traps(generate, models, backend):
@@ -100,17 +113,37 @@ def get_inputs():
             new(torch.randn(9, 2, 24), torch.randn(9, 2))
 
 
+@pytest.fixture(scope="module")
+def exported(new_program, tmp_path_factory):
+    @functools.cache
+    def export(name):
+        program = new_program(tmp_path_factory.mktemp("exported"))
+        program(
+            "export", Path(__file__).parent / f"models/{name}.py", "--output", "model.pt2", "--no-library"
+        )
+        return program.folder / "model.pt2"
+
+    return export
+
+
+@pytest.mark.xdist_group("exported")
+@pytest.mark.parametrize(("target", "every"), [("cuda:90", 11), ("hip:gfx942", 7)])
+def test_emitted_triton_compiles(fusewright, exported, target, every):
+    fusewright.path = fusewright.path.with_name("check_triton_compiles")
+    assert fusewright(exported("operators"), target, every).stdout.count("compiled: ") >= 80 // every
+
+
+@pytest.mark.xdist_group("exported")
 @pytest.mark.parametrize("name", ["packings", "operators"])
-def test_emitted_cuda_compiles_and_runs_on_the_host(fusewright, models, name):
+def test_emitted_cuda_compiles_and_runs_on_the_host(fusewright, exported, name):
     checker = fusewright.path.with_name("check_cuda_on_host")
     nvrtc = next(Path(torch.__file__).parents[1].glob("nvidia/*/lib/libnvrtc.so.*"), None)
     if nvrtc is None:
         pytest.skip("this PyTorch comes without NVRTC")
-    fusewright("export", models / f"{name}.py", "--output", "model.pt2", "--no-library")
     result = subprocess.run(
         [
             checker,
-            fusewright.folder / "model.pt2",
+            exported(name),
             nvrtc,
             Path(__file__).parents[2] / "shim/host_twins.h",
             "2",

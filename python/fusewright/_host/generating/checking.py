@@ -21,6 +21,7 @@ POOLED_ELEMENTS = 1024
 POOLED_BYTES = 1 << 26
 MOST_DRAWS = 32
 POOLING_SECONDS = 1.0
+RETRIAL_SECONDS = 20.0
 
 
 class Trio:
@@ -82,10 +83,11 @@ class Trio:
             draws.append(list(zip(ours, eager, truth if has_truth else eager, strict=True)))
             smallest = min((each.numel() for each in eager if each.numel()), default=POOLED_ELEMENTS)
             largest = max((each.nbytes for each in eager), default=0)
-            has_enough = (
-                len(draws) * smallest >= POOLED_ELEMENTS or time.monotonic() - start > POOLING_SECONDS
-            )
-            if (has_enough and not is_retrial) or len(draws) * largest > POOLED_BYTES:
+            seconds = time.monotonic() - start
+            has_enough = len(draws) * smallest >= POOLED_ELEMENTS or seconds > POOLING_SECONDS
+            if (seconds > RETRIAL_SECONDS if is_retrial else has_enough) or len(
+                draws
+            ) * largest > POOLED_BYTES:
                 break
         results = []
         for output, triples in enumerate(zip(*draws, strict=True)):

@@ -2,6 +2,9 @@
 
 #define INLINE __device__ __forceinline__
 #define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads)
+// Two such blocks must fit a multiprocessor, so that one loads while the other waits for its cluster.
+#define CLUSTER_KERNEL(threads, blocks) \
+  extern "C" __global__ __cluster_dims__(blocks, 1, 1) __launch_bounds__(threads, 2)
 
 INLINE char* dynamic_shared_memory() {
   extern __shared__ __align__(16) char memory[];
@@ -10,6 +13,15 @@ INLINE char* dynamic_shared_memory() {
 
 INLINE unsigned exchange_in_warp(unsigned word, int lane_mask) {
   return __shfl_xor_sync(~0u, word, lane_mask);
+}
+
+INLINE void wait_for_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+
+// The same shared variable in another block of the cluster.
+template <class T>
+INLINE T* in_block(T* own, unsigned block) {
+  asm("mapa.u64 %0, %0, %1;" : "+l"(own) : "r"(block));
+  return own;
 }
 
 INLINE float min_or_nan(float a, float b) {

@@ -1,4 +1,4 @@
-// Vector accesses, and reductions across a block's threads.
+// Vector accesses, and reductions and scans across a block's threads.
 
 INLINE float widen(f16 narrow) { return from_half(narrow.bits); }
 
@@ -41,6 +41,17 @@ INLINE void store_lanes(T* first, Lanes<T, kLanes> lanes) {
   *reinterpret_cast<Words<sizeof lanes>*>(first) = bit_cast<Words<sizeof lanes>>(lanes);
 }
 
+// The state of the warp's thread whose number differs in these bits.
+template <class State>
+INLINE State exchanged(State state, int lane_mask) {
+  struct Parts {
+    u32 words[sizeof(State) / 4];
+  } other = bit_cast<Parts>(state);
+#pragma unroll
+  for (u32& word : other.words) word = exchange_in_warp(word, lane_mask);
+  return bit_cast<State>(other);
+}
+
 // Combines the states of the threads that share a row, and gives each of them the result.
 template <int kRowThreads, int kColumnThreads, bool kColumnsAreNeighbours, class State, class Combine>
 INLINE State combine_across_columns(State state, Combine combine) {
@@ -49,14 +60,8 @@ INLINE State combine_across_columns(State state, Combine combine) {
                               : kColumnThreads * kStride < 32 ? kColumnThreads
                                                               : 32 / kStride;
 #pragma unroll
-  for (int distance = kWithinWarp / 2; distance > 0; distance /= 2) {
-    struct Parts {
-      u32 words[sizeof(State) / 4];
-    } other = bit_cast<Parts>(state);
-#pragma unroll
-    for (u32& word : other.words) word = exchange_in_warp(word, distance * kStride);
-    state = combine(state, bit_cast<State>(other));
-  }
+  for (int distance = kWithinWarp / 2; distance > 0; distance /= 2)
+    state = combine(state, exchanged(state, distance * kStride));
   if constexpr (kWithinWarp < kColumnThreads) {
     constexpr int kParts = kColumnThreads / kWithinWarp;
     __shared__ State parts[kParts][kRowThreads];
@@ -71,3 +76,38 @@ INLINE State combine_across_columns(State state, Combine combine) {
   }
   return state;
 }
+
+// Gives `total` combined with the states of the row's earlier threads, and combines all of them into `total`.
+template <int kRowThreads, int kColumnThreads, class State, class Combine>
+INLINE State scan_across_columns(State state, State& total, Combine combine) {
+  State before = total;
+#pragma unroll
+  for (int distance = 1; distance < kColumnThreads && distance < 32; distance *= 2) {
+    const State other = exchanged(state, distance);
+    if (threadIdx.x & distance) before = combine(before, other);
+    state = combine(state, other);
+  }
+  if constexpr (kColumnThreads > 32) {
+    __shared__ State parts[kRowThreads][kColumnThreads / 32];
+    const int row = threadIdx.x / kColumnThreads;
+    const int warp = threadIdx.x % kColumnThreads / 32;
+    if (threadIdx.x % 32 == 0) parts[row][warp] = state;
+    __syncthreads();
+    state = parts[row][0];
+#pragma unroll
+    for (int part = 1; part < kColumnThreads / 32; ++part) {
+      if (part == warp) before = combine(before, state);
+      state = combine(state, parts[row][part]);
+    }
+    __syncthreads();
+  }
+  total = combine(total, state);
+  return before;
+}
+
+// clang-format off
+template <class T> INLINE void min_atomically(T* place, T value) { atomicMin(place, value); }
+template <class T> INLINE void max_atomically(T* place, T value) { atomicMax(place, value); }
+template <class T> INLINE void sum_atomically(T* place, T value) { atomicAdd(place, value); }
+template <> INLINE void sum_atomically(i64* place, i64 value) { atomicAdd(reinterpret_cast<u64*>(place), u64(value)); }
+// clang-format on

@@ -63,6 +63,8 @@ def reductions(x, cube, long):
         (x.t() + 0.5).argmin(),
         cube.softmax(1),
         cube.log_softmax(-1),
+        cube.permute(2, 0, 1) * 2,
+        long.view(96, 1024).t().half(),
         cube.bfloat16().sum((0, 2)),
         cube.var((1, 2)) + cube.std(0).mean(),
         x / x.norm(dim=0, keepdim=True),
@@ -73,6 +75,38 @@ def reductions(x, cube, long):
         long.mean(),
         long.view(-1, 6).amax(0),
         long.argmax(1),
+    ]
+
+
+def scans(x, i, cube, long):
+    return [
+        x.cumsum(1).sin(),
+        x.flip(1).cumsum(1).flip(1),
+        f.pad(cube[..., :-1].cumsum(-1), (1, 0)),
+        (cube.tanh() / 9 + 1).cumprod(1),
+        *(i % 50).cummax(1),
+        cube[0, :2].logcumsumexp(1),
+        (i > 0).cumsum(0),
+        long.view(-1)[:70001].cumsum(0),
+        long.view(-1, 6).cumsum(0),
+    ]
+
+
+def scatters(x, y, i, rows):
+    places, unique = i[:5, :30].abs() % 12, torch.arange(9, device=x.device).flip(0) + rows[0] % 3
+    assigned = x.clone()
+    assigned[unique] = y[:9]
+    assigned[rows, rows] = 4.0
+    return [
+        assigned,
+        x.scatter_add(0, places, y),
+        x.scatter(1, places, 2.0),
+        x.index_add(0, rows, y[:9], alpha=2),
+        x.scatter_reduce(0, places, y, "amax"),
+        x.scatter_reduce(1, places, y, "mean", include_self=False),
+        *i[0].sort(descending=True, stable=True),
+        *x.view(-1).sort(stable=True),
+        y.topk(3, 0).values,
     ]
 
 
@@ -109,6 +143,8 @@ class Model(nn.Module):
             "integers": integers(i, b),
             "movement": movement(x, y, rows),
             "reductions": reductions(x, cube, long),
+            "scans": scans(x, i, cube, long),
+            "scatters": scatters(x, y, i, rows),
             "layers": self.layers(x, y, rows, image),
         }
 

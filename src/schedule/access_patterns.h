@@ -1,0 +1,40 @@
+#pragma once
+
+// What a group's addresses say about how to lay threads over it.
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "passes/group.h"
+
+namespace fusewright {
+
+// Of the accesses whose neighbouring elements lie in some direction.
+struct Contiguity {
+  double bytes = 0;
+  int narrowest = 16;  // The smallest element among the large buffers.
+};
+
+struct AccessPattern {
+  Contiguity by_rows;
+  Contiguity by_columns;
+  bool prefers_columns;
+  bool either_may_win;  // The data is split between the directions, or rows are very short.
+  bool sweeps_again;    // Some data is needed in more than one pass over the columns.
+
+  AccessPattern(const Sweeps& sweeps, const std::vector<Slot>& slots);
+};
+
+// For a map that transposes: the distance between rows whose large reads are neighbours in memory.
+std::optional<int64_t> transposed_stride(const Sweeps& sweeps, const std::vector<Slot>& slots);
+
+// The same map with its rows seen as a matrix `stride` wide, and visited tile by tile. From the innermost
+// outwards, `runs` says how far to go across, then down, then across, and so on. A tile that overhangs
+// repeats the edge; the first run must not.
+Sweeps in_tiles(const Sweeps& sweeps, int64_t stride, const std::vector<int>& runs);
+
+int power_of_two_above(int64_t count);
+double log_distance(double a, double b);
+
+}  // namespace fusewright
