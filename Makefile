@@ -6,7 +6,7 @@ VENV ?= .venv
 
 .PHONY: build demo test lint clean
 
-build: $(VENV)/installed
+build: $(VENV)/python-api
 	cmake --preset dev -DFUSEWRIGHT_TESTS=OFF
 	cmake --build --preset dev
 	install build/dev/bin/fusewright $(VENV)/bin/fusewright
@@ -17,7 +17,7 @@ demo: build
 lint: $(VENV)/installed-for-tests
 	$(VENV)/bin/python scripts/lint
 
-test: $(VENV)/installed-for-tests lint
+test: $(VENV)/installed-for-tests $(VENV)/python-api lint
 	cmake --preset dev
 	cmake --build --preset dev
 	install build/dev/bin/fusewright $(VENV)/bin/fusewright
@@ -28,6 +28,10 @@ $(VENV)/installed: scripts/system-packages.txt
 	scripts/install-system-packages
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install "$(TORCH)" numpy
+	touch $@
+
+$(VENV)/python-api: $(VENV)/installed pyproject.toml $(wildcard python/fusewright/*.py)
+	$(VENV)/bin/pip install --no-deps --config-settings=wheel.cmake=false .
 	touch $@
 
 $(VENV)/installed-for-tests: $(VENV)/installed scripts/test-packages.txt scripts/python-packages.txt

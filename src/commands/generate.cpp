@@ -85,7 +85,8 @@ Report run_generate(const Arguments& arguments, Progress& progress) {
                 .precision = arguments.text("precision"),
                 .budget_seconds = arguments.number("budget"),
                 .times_the_module = arguments.flag("benchmark"),
-                .trace = trace_options(arguments)},
+                .trace = trace_options(arguments),
+                .falls_back = arguments.flag("fallback")},
                progress);
   return {report, generate_summary(report, arguments.flag("explain")), report["passed"]};
 }
@@ -122,6 +123,9 @@ Command generate_command() {
                    .choices = {"auto", "cuda", "triton", "cpu"}},
                   traced_mode_option(),
                   dynamic_option(),
+                  {.name = "fallback",
+                   .kind = kFlag,
+                   .help = "Outside the range of --dynamic, run the model itself rather than raise"},
                   {.name = "precision",
                    .kind = kChoice,
                    .help = "match: at least about as accurate as eager; ieee: also keep every rounding that "

@@ -6,6 +6,7 @@
 #include "commands/evaluate.h"
 #include "commands/fleet/fleet.h"
 #include "commands/generate.h"
+#include "commands/operators.h"
 #include "commands/profile.h"
 #include "commands/roofline.h"
 
@@ -17,6 +18,7 @@ std::vector<Command> command_table() {
   table.push_back(export_command());
   table.push_back(generate_command());
   table.push_back(trial_worker_command());
+  table.push_back(operators_command());
   table.push_back(baseline_run_command());
   table.push_back(roofline_command());
   table.push_back(profile_run_command());

@@ -38,11 +38,16 @@ class ForwardWriter {
     }
   }
 
-  std::string write() {
+  std::string write(bool falls_back) {
     const std::vector<std::string> parameters = take_arguments();
     std::vector<std::string> inputs;
     for (const Buffer& buffer : plan_.buffers) {
       if (buffer.role == BufferRole::kInput) inputs.push_back(place_of(buffer));
+    }
+    if (falls_back) {
+      body_ +=
+          python::bracketed("if not self._program.covers(", inputs, "):", 0) +
+          fmt::format("\n    return self._fall_back({})\n", join(std::span(parameters).subspan(1), ", "));
     }
     body_ += python::bracketed("_results = self._run_kernels(", inputs, ")", 0) + "\n";
 
@@ -138,8 +143,8 @@ class ForwardWriter {
 
 }  // namespace
 
-std::string python_forward(const pt2::Program& program, const Plan& plan) {
-  return ForwardWriter(program, plan).write();
+std::string python_forward(const pt2::Program& program, const Plan& plan, bool falls_back) {
+  return ForwardWriter(program, plan).write(falls_back);
 }
 
 }  // namespace fusewright

@@ -115,13 +115,15 @@ std::string python_module(const pt2::Program& program, const Plan& plan, const M
   std::string text = introduction(plan, facts) + join(support.imports, "\n") + "\n\n";
   text += heading("Kernels") + kernel_section;
   text += heading("Support") + support.code;
-  text += heading("Launches") + python_program(plan, program_facts) + "\n\n";
+  text += heading("Launches") + python_program(plan, facts.cases, program_facts) + "\n\n";
   text += heading("The model") + (program.description ? embedded_model(description, program_facts.name)
                                                       : "Model = ModelFromWeights\n\n\n");
   text +=
       "class ModelNew(GeneratedModule, Model):\n    _program = PROGRAM\n    _operator = "
       "define_operator(PROGRAM)\n\n";
-  return text + indent(constructor(description, facts) + "\n" + python_forward(program, plan), "    ");
+  return text +
+         indent(constructor(description, facts) + "\n" + python_forward(program, plan, facts.falls_back),
+                "    ");
 }
 
 }  // namespace fusewright

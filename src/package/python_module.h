@@ -3,13 +3,15 @@
 #include <string>
 
 #include "import/pt2/program.h"
-#include "plan/plan.h"
+#include "package/plan_cases.h"
 
 namespace fusewright {
 
 struct ModuleFacts {
   std::string tuned_on;
   std::string weights_file;  // Its name beside the module, for a program that comes without its source.
+  std::vector<PlanCase> cases;
+  bool falls_back = false;  // To the model's own forward, outside the range of sizes.
 };
 
 // One Python file with a ModelNew that stands in for the program's model. It needs PyTorch alone.

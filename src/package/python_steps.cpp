@@ -28,32 +28,31 @@ std::string compressed_in_hex(const std::string& data) {
 
 class ProgramWriter {
  public:
-  explicit ProgramWriter(const Plan& plan) : plan_(plan) {
+  ProgramWriter(const Plan& plan, const std::vector<PlanCase>& cases)
+      : plan_(plan), cases_(cases), all_runs_(plan.run) {
     Names names({"launch", "device", "torch", "dense", "tensors_of", "getattr", "results", "min", "max",
                  "float", "Spec"});
     for (const Kernel& kernel : plan.kernels) names.make(kernel.name);
+    for (const PlanCase& each : cases) {
+      case_names_.push_back(names.make("run_small"));
+      all_runs_.insert(all_runs_.end(), each.run.begin(), each.run.end());
+    }
     for (const PlanSymbol& symbol : plan.symbols) symbols_.push_back(names.make(symbol.name));
     for (const Buffer& buffer : plan.buffers) buffers_.push_back(names.make(buffer.name));
   }
 
   std::string write(const ProgramFacts& facts) const {
     using enum BufferRole;
-    std::vector<std::string> results;
     std::vector<std::string> result_specs;
     for (const PlanOutput& output : plan_.outputs) {
-      const bool is_reshaped = shape_text(output.shape) != shape_text(plan_.buffers[output.buffer].shape);
-      results.push_back(buffers_[output.buffer] +
-                        (is_reshaped ? ".view(" + shape_text(output.shape) + ")" : ""));
       result_specs.push_back(spec_text({.name = plan_.buffers[output.buffer].name,
                                         .dtype = plan_.buffers[output.buffer].dtype,
                                         .shape = output.shape}));
     }
-    std::string text = function_text("prepare", "Runs when the weights change.", {},
-                                     {kWeight, kConstant, kPrepared}, plan_.prepare) +
-                       "\n\n";
-    text += function_text("run", "Runs at each call.", symbols_, {kInput, kWeight, kConstant, kPrepared},
-                          plan_.run);
-    text += "    " + bracketed("return [", results, "]", 4) + "\n\n\n";
+    const std::vector<BufferRole> prepare_roles = {kWeight, kConstant, kPrepared};
+    std::string text =
+        heading_text("prepare", "Runs when the weights change.", parameters_for({}, prepare_roles)) +
+        steps_text(prepare_roles, plan_.prepare, {}) + "\n\n" + run_functions_text();
 
     const auto field = [](const std::string& name, const std::vector<std::string>& items) {
       return bracketed(name + "[", items, "]", 4);
@@ -85,6 +84,38 @@ class ProgramWriter {
   }
 
  private:
+  std::string run_functions_text() const {
+    using enum BufferRole;
+    const std::vector<BufferRole> roles = {kInput, kWeight, kConstant, kPrepared};
+    const std::vector<std::string> parameters = parameters_for(symbols_, roles);
+    std::string text;
+    std::string dispatch;
+    for (size_t each = 0; each < cases_.size(); ++each) {
+      std::vector<std::string> conditions;
+      for (size_t symbol = 0; symbol < symbols_.size(); ++symbol) {
+        if (cases_[each].limits[symbol] < plan_.symbols[symbol].high)
+          conditions.push_back(fmt::format("{} <= {}", symbols_[symbol], cases_[each].limits[symbol]));
+      }
+      const std::string condition = join(conditions, " and ");
+      text += heading_text(case_names_[each], "Runs when " + condition + ".", parameters) +
+              steps_text(roles, cases_[each].run, cases_[each].outputs) + return_text(cases_[each].outputs);
+      dispatch += fmt::format("    if {}:\n        {}\n", condition,
+                              bracketed("return " + case_names_[each] + "(", parameters, ")", 8));
+    }
+    return text + heading_text("run", "Runs at each call.", parameters) + dispatch +
+           steps_text(roles, plan_.run, plan_.outputs) + return_text(plan_.outputs);
+  }
+
+  std::string return_text(const std::vector<PlanOutput>& outputs) const {
+    std::vector<std::string> results;
+    for (const PlanOutput& output : outputs) {
+      const bool is_reshaped = shape_text(output.shape) != shape_text(plan_.buffers[output.buffer].shape);
+      results.push_back(buffers_[output.buffer] +
+                        (is_reshaped ? ".view(" + shape_text(output.shape) + ")" : ""));
+    }
+    return "    " + bracketed("return [", results, "]", 4) + "\n\n\n";
+  }
+
   std::string size_text(const Size& size) const {
     using enum Size::Kind;
     if (size.kind == kConstant) return std::to_string(size.value);
@@ -121,7 +152,7 @@ class ProgramWriter {
     if (!plan_.is_for_gpu())
       return fmt::format("CpuKernels(KERNELS, {}.split())", string_literal(join(cpu_kernel_flags(), " ")));
     std::set<std::string> entries;
-    for (const Step& step : plan_.run) {
+    for (const Step& step : all_runs_) {
       if (step.shared_bytes > 0)
         entries.insert(fmt::format("\"{}\": {}", plan_.kernels[step.kernel].name, step.shared_bytes));
     }
@@ -152,7 +183,7 @@ class ProgramWriter {
 
   std::vector<std::string> weights_unread_by_run() const {
     std::vector<bool> is_read(plan_.buffers.size());
-    for (const Step& step : plan_.run) {
+    for (const Step& step : all_runs_) {
       for (const int buffer : step.buffers) is_read[buffer] = true;
     }
     std::vector<std::string> names;
@@ -174,9 +205,7 @@ class ProgramWriter {
       return value["torch"] == "device" ? "device" : "torch." + value["torch"].get<std::string>();
     const CallOperand& operand = step.call.operands.at(value.at("tensor"));
     const std::string& name = buffers_[step.buffers.at(value["tensor"])];
-    if (operand.strides.empty() &&
-        shape_text(operand.shape) == shape_text(plan_.buffers[step.buffers[value["tensor"]]].shape))
-      return name;
+    if (operand.strides.empty()) return name;
     const std::string offset = size_text(operand.offset);
     return fmt::format("{}.as_strided({}, {}{})", name, shape_text(operand.shape),
                        shape_text(operand.strides),
@@ -206,7 +235,7 @@ class ProgramWriter {
     return text + "    del results\n";
   }
 
-  std::string launch_text(const Step& step, std::vector<bool>& exists) const {
+  std::string launch_text(const Step& step, bool knows_sizes, std::vector<bool>& exists) const {
     std::string text;
     const std::string& name = plan_.kernels[step.kernel].name;
     std::vector<std::string> arguments;
@@ -217,7 +246,7 @@ class ProgramWriter {
       if (!exists[index]) text += allocation_text(index, buffer);
       arguments.push_back(buffers_[index] + (plan_.is_triton() ? "" : ".data_ptr()"));
     }
-    arguments.insert(arguments.end(), symbols_.begin(), symbols_.end());
+    for (const std::string& symbol : symbols_) arguments.push_back(knows_sizes ? symbol : "0");
     if (!plan_.is_triton()) return text + "    " + bracketed("launch(", arguments, ")", 4) + "\n";
     arguments.push_back(fmt::format("num_warps={}", step.threads / 32));
     return text + "    " +
@@ -229,39 +258,46 @@ class ProgramWriter {
                        shape_text(buffer.shape), dtype_literal(buffer.dtype));
   }
 
-  // Temporaries are made by the first step that uses them and released after the last, so that their memory
-  // is reused.
-  std::string function_text(std::string_view name, std::string_view summary,
-                            std::vector<std::string> parameters, const std::vector<BufferRole>& roles,
-                            const std::vector<Step>& steps) const {
+  std::vector<std::string> parameters_for(std::vector<std::string> sizes,
+                                          const std::vector<BufferRole>& roles) const {
+    std::vector<std::string> parameters = std::move(sizes);
     parameters.insert(parameters.begin(), {"launch", "device"});
-    std::vector<bool> exists(plan_.buffers.size());
     for (const BufferRole role : roles) {
       for (size_t each = 0; each < plan_.buffers.size(); ++each) {
-        if (plan_.buffers[each].role != role) continue;
-        parameters.push_back(buffers_[each]);
-        exists[each] = true;
+        if (plan_.buffers[each].role == role) parameters.push_back(buffers_[each]);
       }
     }
-    std::string text = (plan_.is_triton() ? "@TritonKernels.on_device\n" : "") +
-                       bracketed(fmt::format("def {}(", name), parameters, "):", 0) +
-                       fmt::format("\n    \"\"\"{}\"\"\"\n", summary);
+    return parameters;
+  }
+
+  std::string heading_text(std::string_view name, std::string_view summary,
+                           const std::vector<std::string>& parameters) const {
+    return (plan_.is_triton() ? "@TritonKernels.on_device\n" : "") +
+           bracketed(fmt::format("def {}(", name), parameters, "):", 0) +
+           fmt::format("\n    \"\"\"{}\"\"\"\n", summary);
+  }
+
+  // Temporaries are made by the first step that uses them and released after the last, so that their memory
+  // is reused.
+  std::string steps_text(const std::vector<BufferRole>& given, const std::vector<Step>& steps,
+                         const std::vector<PlanOutput>& outputs) const {
+    std::vector<bool> exists;
+    for (const Buffer& buffer : plan_.buffers) exists.push_back(std::ranges::count(given, buffer.role) > 0);
     std::map<int, const Step*> last_use;
     for (const Step& step : steps) {
       for (const int buffer : step.buffers) last_use[buffer] = &step;
     }
-    for (size_t each = 0; each < plan_.buffers.size(); ++each) {  // One with no elements has no kernel.
-      const Buffer& buffer = plan_.buffers[each];
-      if (&steps == &plan_.run && buffer.role == BufferRole::kOutput &&
-          !last_use.contains(static_cast<int>(each)))
-        text += allocation_text(static_cast<int>(each), buffer);
+    std::string text;
+    for (const PlanOutput& output : outputs) {  // One with no elements has no kernel.
+      if (!last_use.contains(output.buffer))
+        text += allocation_text(output.buffer, plan_.buffers[output.buffer]);
     }
     for (const Step& step : steps) {
       for (size_t each = 0; step.kernel < 0 && each < step.call.operands.size(); ++each) {
         if (!exists[step.buffers[each]])
           text += allocation_text(step.buffers[each], plan_.buffers[step.buffers[each]]);
       }
-      text += step.kernel < 0 ? call_text(step) : launch_text(step, exists);
+      text += step.kernel < 0 ? call_text(step) : launch_text(step, &steps != &plan_.prepare, exists);
       std::set<std::string> finished;
       for (const int buffer : step.buffers) {
         exists[buffer] = true;
@@ -274,6 +310,9 @@ class ProgramWriter {
   }
 
   const Plan& plan_;
+  const std::vector<PlanCase>& cases_;
+  std::vector<Step> all_runs_;
+  std::vector<std::string> case_names_;
   std::vector<std::string> symbols_;
   std::vector<std::string> buffers_;
 };
@@ -284,8 +323,8 @@ int oldest_capability(const Plan& plan) {
   return plan.headers.contains(kClusterHeader) ? 90 : kOldestCapability;
 }
 
-std::string python_program(const Plan& plan, const ProgramFacts& facts) {
-  return ProgramWriter(plan).write(facts);
+std::string python_program(const Plan& plan, const std::vector<PlanCase>& cases, const ProgramFacts& facts) {
+  return ProgramWriter(plan, cases).write(facts);
 }
 
 }  // namespace fusewright

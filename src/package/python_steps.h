@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "plan/plan.h"
+#include "package/plan_cases.h"
 
 namespace fusewright {
 
@@ -13,7 +13,7 @@ struct ProgramFacts {
   std::map<std::string, bool> training;
 };
 
-std::string python_program(const Plan& plan, const ProgramFacts& facts);
+std::string python_program(const Plan& plan, const std::vector<PlanCase>& cases, const ProgramFacts& facts);
 
 // Of the NVIDIA GPUs that a plan's CUDA kernels run on.
 int oldest_capability(const Plan& plan);

@@ -265,14 +265,16 @@ std::optional<Contraction> find_contraction(const Graph& graph, const Node& node
     (is_column ? column_shape : row_shape)[dimension] = shape[dimension];
   }
   const auto count = [](const Shape& extents) { return element_count(extents).as_integer().value_or(0); };
-  Contraction found{count(row_shape), count(column_shape), count(node.reduced),
+  const Expr rows = element_count(row_shape);
+  Contraction found{rows->range.high, count(column_shape), count(node.reduced),
                     node.factor_type.value_or(DType::kF32)};
   if (found.rows < 1 || found.rows > kMostSkinnyRows || found.columns < 2 || found.depth < kShortestGroup ||
-      node.body[0]->has_symbol || size_of(found.factor_type) < 2) {
+      factors.weight->has_symbol || size_of(found.factor_type) < 2) {
     return std::nullopt;
   }
 
-  Index index = unflatten(found.m(), row_shape);
+  // When there are fewer rows than the most, the rest repeat the last.
+  Index index = unflatten(minimum(found.m(), rows - 1), row_shape);
   std::ranges::transform(index, unflatten(found.n(), column_shape), index.begin(), std::plus());
   found.position = flatten(index, shape);
   Rewriter in_matrix_terms;

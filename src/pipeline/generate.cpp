@@ -1,10 +1,12 @@
 #include "pipeline/generate.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "import/pt2/importer.h"
+#include "import/pt2/narrowing.h"
 #include "ir/printer.h"
 #include "package/python_module.h"
 #include "passes/passes.h"
@@ -44,11 +46,12 @@ void check_outputs(const GenerateOptions& options) {
   }
 }
 
-std::vector<Region> compile_to_regions(Graph& graph, const Target& target, const GenerateOptions& options) {
+std::vector<Region> compile_to_regions(Graph& graph, const Target& target, const GenerateOptions& options,
+                                       std::string_view suffix) {
   PassOptions passes{target, options.precision == "ieee"};
   int dumped = 0;
   const auto dump = [&](std::string_view stage, const std::string& text) {
-    write_file(*options.dump_folder / fmt::format("{:02}-{}.txt", dumped++, stage), text);
+    write_file(*options.dump_folder / fmt::format("{:02}-{}{}.txt", dumped++, stage, suffix), text);
   };
   if (options.dump_folder)
     passes.after_each = [&](std::string_view stage, const Graph& now) { dump(stage, to_string(now)); };
@@ -63,11 +66,42 @@ std::vector<Region> compile_to_regions(Graph& graph, const Target& target, const
   return regions;
 }
 
+std::vector<CompiledCase> compile_cases(const pt2::Program& program, const std::vector<int64_t>& example,
+                                        const Target& target, const GenerateOptions& options) {
+  const std::vector<SizeCase> all = size_cases(program, example);
+  std::vector<CompiledCase> cases;
+  for (const SizeCase& sizes : all) {
+    CompiledCase& each = cases.emplace_back(CompiledCase{sizes});
+    each.graph = pt2::import_program(pt2::narrowed(program, sizes.limits),
+                                     {options.trace.may_call_library, target.longest_whole_row()});
+    each.regions = compile_to_regions(each.graph, target, options,
+                                      &sizes == &all.back() ? "" : fmt::format("-case{}", cases.size()));
+  }
+  return cases;
+}
+
+// Each case is checked where it was tuned and at its upper end, and the whole range at its lower end too.
+Json sizes_to_check(const std::vector<CompiledCase>& cases, const std::vector<SizeSymbol>& symbols) {
+  std::set<std::vector<int64_t>> points;
+  for (const CompiledCase& each : cases) points.insert({each.sizes.tuned_at, each.sizes.limits});
+  std::vector<int64_t> lows;
+  for (const SizeSymbol& symbol : symbols) lows.push_back(symbol.range.low);
+  points.insert(lows);
+  Json named = Json::array();
+  for (const std::vector<int64_t>& point : points) {
+    Json& sizes = named.emplace_back(Json::object());
+    for (size_t each = 0; each < point.size(); ++each) sizes[symbols[each].name] = point[each];
+  }
+  return named;
+}
+
 }  // namespace
 
 Json generate(const GenerateOptions& options, Progress& progress) {
   const Stopwatch watch;
   ModelSource source(options.model, options.trace);
+  if (options.falls_back && source.is_foreign())
+    throw input_error("--fallback needs the model's source, which {} lacks", options.model.string());
   check_outputs(options);
   TuningRecords records(options.tuning_file);
   const std::optional<GpuFacts> gpu = chosen_gpu(options);
@@ -95,8 +129,7 @@ Json generate(const GenerateOptions& options, Progress& progress) {
   const pt2::Program& program = source.trace(host);
 
   progress.stage("Compiling");
-  Graph graph = pt2::import_program(program, {options.trace.may_call_library, target.longest_whole_row()});
-  const std::vector<Region> regions = compile_to_regions(graph, target, options);
+  std::vector<CompiledCase> cases = compile_cases(program, source.example_sizes(), target, options);
 
   progress.stage("Tuning");
   TunerOptions tuner{target,
@@ -104,30 +137,40 @@ Json generate(const GenerateOptions& options, Progress& progress) {
                      {gpu ? std::optional(gpu->ordinal) : std::nullopt,
                       {torch["nvrtc"], torch["cupti"]},
                       {torch["triton"], fmt::format("cuda:{}", target.capability)}},
-                     graph.symbols,
-                     source.example_sizes(),
-                     is_interpreted ? 0 : options.budget_seconds};
+                     {},
+                     {},
+                     is_interpreted ? 0 : options.budget_seconds / static_cast<double>(cases.size())};
   if (baseline) tuner.quietly = std::bind_front(&PythonHost::paused_during, &*baseline);
-  const std::vector<Tuned> tuned = tune(groups_to_tune(regions), tuner, records, progress);
+  for (CompiledCase& each : cases) {
+    tuner.symbols = each.graph.symbols;
+    tuner.sizes = each.sizes.tuned_at;
+    each.tuned = tune(groups_to_tune(each.regions), tuner, records, progress);
+    each.assembly = assemble(each.graph, each.regions, each.tuned, target, architecture);
+  }
   records.save();
-  const Assembly assembly = assemble(graph, regions, tuned, target, architecture);
 
   progress.stage("Checking the module against the model");
   const ScratchFolder staging;
   const Path weights = Path(options.output).replace_extension(".weights.pt");
-  const std::string module = python_module(program, assembly.plan, {target.name, weights.filename()});
+  Plan plan = cases.back().assembly.plan;
+  ModuleFacts facts{target.name, weights.filename(), {}, options.falls_back};
+  for (size_t each = 0; each + 1 < cases.size(); ++each)
+    facts.cases.push_back(add_case(plan, cases[each].assembly.plan));
+  const std::string module = python_module(program, plan, facts);
   write_file(staging / "module.py", module);
   if (options.dump_folder) write_file(*options.dump_folder / "module.py", module);
   if (source.is_foreign())
     std::filesystem::create_symlink(source.weights(), staging.path() / weights.filename());
-  const bool writes_state = std::ranges::any_of(
-      graph.outputs, [](const GraphOutput& output) { return output.updates.has_value(); });
-  GenerateFindings findings{options, assembly, gpu, torch, source.example_sizes(), source.is_foreign()};
-  findings.checks = host.call("generating.checking.check_module", {{"source", source.for_host()},
-                                                                   {"device", device},
-                                                                   {"module", staging / "module.py"},
-                                                                   {"writes_state", writes_state},
-                                                                   {"sizes", source.free_sizes()}});
+  const bool writes_state =
+      std::ranges::any_of(plan.outputs, [](const PlanOutput& output) { return output.updates >= 0; });
+  GenerateFindings findings{options, cases, plan, gpu, torch, source.example_sizes(), source.is_foreign()};
+  findings.checks =
+      host.call("generating.checking.check_module", {{"source", source.for_host()},
+                                                     {"device", device},
+                                                     {"module", staging / "module.py"},
+                                                     {"writes_state", writes_state},
+                                                     {"sizes", source.free_sizes()},
+                                                     {"points", sizes_to_check(cases, program.symbols)}});
 
   if (findings.passed() && baseline) {
     progress.stage("Timing it beside eager and torch.compile");

@@ -21,6 +21,7 @@ struct GenerateOptions {
   double budget_seconds = 0;
   bool times_the_module = true;
   TraceOptions trace;
+  bool falls_back = false;
 };
 
 // Compiles a model, checks the module against it and times both. The module is written only if it is right,

@@ -39,6 +39,24 @@ Json step_to_json(const Assembly::Part& part) {
           {"candidates", part.tuned->trials}};
 }
 
+Json steps_to_json(const Assembly& assembly) {
+  Json steps = Json::array();
+  for (const Assembly::Part& part : assembly.parts) steps.push_back(step_to_json(part));
+  return steps;
+}
+
+Json size_cases_of(const GenerateFindings& findings) {
+  Json cases = Json::array();
+  for (const CompiledCase& each : findings.cases) {
+    Json sizes = Json::object();
+    for (size_t symbol = 0; symbol < each.graph.symbols.size(); ++symbol)
+      sizes[each.graph.symbols[symbol].name] = {{"up_to", each.sizes.limits[symbol]},
+                                                {"tuned_at", each.sizes.tuned_at[symbol]}};
+    if (!sizes.empty()) cases.push_back({{"sizes", sizes}, {"steps", steps_to_json(each.assembly)}});
+  }
+  return cases;
+}
+
 Json rewrites_of(const Assembly& assembly) {
   Json rewrites = Json::array();
   for (const Assembly::Part& part : assembly.parts) {
@@ -60,7 +78,8 @@ Json rewrites_of(const Assembly& assembly) {
 
 int64_t bytes_in_role(const GenerateFindings& findings, BufferRole role) {
   int64_t bytes = 0;
-  for (const Buffer& buffer : findings.assembly.plan.buffers)
+  for (const Buffer& buffer :
+       (role == BufferRole::kPrepared ? findings.plan : findings.assembly().plan).buffers)
     bytes += buffer.role == role ? buffer.count(findings.sizes) * size_of(buffer.dtype) : 0;
   return bytes;
 }
@@ -192,6 +211,13 @@ std::string steps_table(const Json& steps, bool explains) {
 
 }  // namespace
 
+const Assembly& GenerateFindings::assembly() const {
+  const auto serves = [&](const CompiledCase& each) {
+    return std::ranges::equal(sizes, each.sizes.limits, std::less_equal());
+  };
+  return std::find_if(cases.begin(), cases.end() - 1, serves)->assembly;
+}
+
 bool GenerateFindings::passed() const {
   return std::ranges::all_of(checks, [](const Json& check) { return check.at("passed") == true; });
 }
@@ -203,17 +229,15 @@ int64_t GenerateFindings::least_bytes() const {
 
 Json generate_report(const GenerateFindings& findings, double seconds) {
   const std::vector<TimedKernel> timed = timed_kernels_of(findings);
-  Json steps = Json::array();
-  for (const Assembly::Part& part : findings.assembly.parts) steps.push_back(step_to_json(part));
   return {{"schema_version", 1},
           {"passed", findings.passed()},
           {"model", findings.options.model},
           {"module", findings.passed() ? Json(findings.options.output) : Json()},
           {"precision", findings.options.precision},
-          {"backend", findings.assembly.plan.is_triton() ? "triton"
-                      : findings.gpu                     ? "cuda"
-                                                         : "cpu"},
-          {"interpreted", findings.assembly.plan.is_triton() && !findings.gpu},
+          {"backend", findings.plan.is_triton() ? "triton"
+                      : findings.gpu            ? "cuda"
+                                                : "cpu"},
+          {"interpreted", findings.plan.is_triton() && !findings.gpu},
           {"hardware", hardware_of(findings)},
           {"versions",
            {{"fusewright", version()},
@@ -226,8 +250,9 @@ Json generate_report(const GenerateFindings& findings, double seconds) {
           {"memory",
            {{"prepared_bytes", bytes_in_role(findings, BufferRole::kPrepared)},
             {"temporary_bytes", bytes_in_role(findings, BufferRole::kTemporary)}}},
-          {"rewrites", rewrites_of(findings.assembly)},
-          {"steps", steps},
+          {"rewrites", rewrites_of(findings.assembly())},
+          {"steps", steps_to_json(findings.assembly())},
+          {"size_cases", size_cases_of(findings)},
           {"kernels", timed_kernels_json(timed)},
           {"findings_text", timed_findings_text(timed)},
           {"seconds", seconds}};
@@ -236,7 +261,14 @@ Json generate_report(const GenerateFindings& findings, double seconds) {
 std::string generate_summary(const Json& report, bool explains) {
   std::string text = fmt::format("{}, PyTorch {}\n\n", text_at(report["hardware"], "name"),
                                  text_at(report["versions"], "torch"));
-  text += steps_table(report["steps"], explains);
+  if (report["size_cases"].empty()) text += steps_table(report["steps"], explains);
+  for (const Json& each : report["size_cases"]) {
+    std::vector<std::string> sizes;
+    for (const auto& [name, size] : each["sizes"].items())
+      sizes.push_back(fmt::format("{} up to {} (tuned at {})", name, number_at(size, "up_to"),
+                                  number_at(size, "tuned_at")));
+    text += fmt::format("For {}:\n{}", join(sizes, ", "), indent(steps_table(each["steps"], explains), "  "));
+  }
   for (size_t each = 0; each < report["rewrites"].size() && (explains || each < 3); ++each) {
     text += fmt::format("  {} {}\n", text_at(report["rewrites"][each], "kernel"),
                         text_at(report["rewrites"][each], "rewrite"));

@@ -5,12 +5,22 @@
 
 #include "pipeline/assembly.h"
 #include "pipeline/generate.h"
+#include "pipeline/size_cases.h"
 
 namespace fusewright {
 
+struct CompiledCase {
+  SizeCase sizes;
+  Graph graph;
+  std::vector<Region> regions;
+  std::vector<Tuned> tuned;
+  Assembly assembly;
+};
+
 struct GenerateFindings {
   const GenerateOptions& options;
-  const Assembly& assembly;
+  const std::vector<CompiledCase>& cases;
+  const Plan& plan;  // All the cases together.
   std::optional<GpuFacts> gpu;
   Json torch;
   std::vector<int64_t> sizes;
@@ -18,6 +28,8 @@ struct GenerateFindings {
   Json checks;  // These two come from the Python host. There is no race if the module was not timed.
   Json race;
 
+  // That of the case which serves `sizes`.
+  const Assembly& assembly() const;
   bool passed() const;
   // What any implementation must move: the inputs and weights that are read, and the outputs.
   int64_t least_bytes() const;

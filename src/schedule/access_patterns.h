@@ -22,6 +22,7 @@ struct AccessPattern {
   bool prefers_columns;
   bool either_may_win;  // The data is split between the directions, or rows are very short.
   bool sweeps_again;    // Some data is needed in more than one pass over the columns.
+  bool reads_windows;   // One buffer is read at several places, which vector loads cannot all be aligned for.
 
   AccessPattern(const Sweeps& sweeps, const std::vector<Slot>& slots);
 };

@@ -71,8 +71,11 @@ class Proposals {
   }
 
   void propose_gpu_maps() {
-    for (const auto& [lanes, distance] : gpu_lane_choices(sweeps_.rows, pattern_.by_rows)) {
-      const int wanted_repeats = size_ > 100 ? 1 : std::max(1, 16 / pattern_.by_rows.narrowest / lanes);
+    for (auto [lanes, distance] : gpu_lane_choices(sweeps_.rows, pattern_.by_rows)) {
+      if (pattern_.reads_windows) distance = 0.5 * log_distance(lanes, 1.3);
+      const int wanted_repeats = pattern_.reads_windows ? 2
+                                 : size_ > 100          ? 1
+                                               : std::max(1, 16 / pattern_.by_rows.narrowest / lanes);
       for (const int threads : {128, 256, 512}) {
         for (const int repeats : {1, 2, 4, 8}) {
           if (repeats > 2 * wanted_repeats ||

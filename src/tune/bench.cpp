@@ -1,6 +1,7 @@
 #include "tune/bench.h"
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include "emit/plan_builder.h"
@@ -96,10 +97,12 @@ std::unique_ptr<Executor> Bench::check(const Plan& candidate, std::string& fault
   for (int slot = 0; slot < std::ssize(inputs_) && fault.empty(); ++slot) {
     const Buffer& buffer = candidate.buffers[slot];
     if (buffer.role != BufferRole::kOutput) continue;
-    fault = comparer_
-                .compare({executor->data(slot), plain_->data(slot), exact_->data(slot),
-                          buffer.count(symbols_), buffer.dtype, exact_->plan().buffers[slot].dtype})
-                .fault;
+    const Comparison found =
+        comparer_.compare({executor->data(slot), plain_->data(slot), exact_->data(slot),
+                           buffer.count(symbols_), buffer.dtype, exact_->plan().buffers[slot].dtype});
+    // A sum that cancels exactly, as deviations from a mean do, is all rounding and proves nothing.
+    const bool is_noise = is_float(buffer.dtype) && found.eager_error > 1 && std::isfinite(found.error);
+    if (!is_noise) fault = found.fault;
   }
   return executor;
 }

@@ -125,6 +125,11 @@ class GeneratedModule(torch.nn.Module):
             runner.seen, runner.frozen = runner.fingerprint(weights), True
         return self
 
+    def _fall_back(self, *arguments: Any) -> Any:
+        if self._runner.frozen:
+            raise RuntimeError("This module is frozen, so it cannot fall back to the model for these sizes.")
+        return super().forward(*arguments)
+
     def _run_kernels(self, *inputs: torch.Tensor) -> Sequence[torch.Tensor]:
         parameters = (
             [each for each in self.parameters() if each.requires_grad] if torch.is_grad_enabled() else []

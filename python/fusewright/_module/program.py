@@ -26,6 +26,10 @@ class FreeSize(NamedTuple):
     input: int
     dimension: int
 
+    def holds_for(self, inputs: Sequence[Any]) -> bool:
+        shape = getattr(inputs[self.input], "shape", ())
+        return len(shape) > self.dimension and bool(self.low <= shape[self.dimension] <= self.high)
+
 
 @dataclasses.dataclass
 class Program:
@@ -48,6 +52,9 @@ class Program:
 
     def sizes_of(self, inputs: Sequence[torch.Tensor]) -> list[int]:
         return [inputs[size.input].shape[size.dimension] for size in self.sizes]
+
+    def covers(self, *inputs: torch.Tensor) -> bool:
+        return all(size.holds_for(inputs) for size in self.sizes)
 
 
 def refusal(made_for: str, given: str) -> ValueError:
@@ -174,8 +181,8 @@ class Runner:
         if self.fixed_inputs is not None:
             return []
         for size in self.program.sizes:
-            shape = tuple(getattr(inputs[size.input], "shape", ()))
-            if len(shape) <= size.dimension or not size.low <= shape[size.dimension] <= size.high:
+            if not size.holds_for(inputs):
+                shape = tuple(getattr(inputs[size.input], "shape", ()))
                 made = f"{size.name} from {size.low} to {size.high} in dimension {size.dimension}"
                 raise refusal(made, f"shape {shape}")
         return self.program.sizes_of(inputs)

@@ -169,14 +169,20 @@ void define(Lowerings& table, std::string_view names, const std::function<ValueI
     table[name] = [lower](AtenNode& node) { return std::vector{lower(node)}; };
 }
 
+const std::vector<LoweringFamily>& lowering_families() {
+  static const std::vector<LoweringFamily> families = {
+      {"Elementwise work, casts and factories", add_elementwise_lowerings},
+      {"Views and copies", add_movement_lowerings},
+      {"Gathers, scatters and sorting", add_indexing_lowerings},
+      {"Reductions and scans", add_reduction_lowerings},
+      {"Matmul, convolution, pooling and norms", add_layer_lowerings}};
+  return families;
+}
+
 const Lowerings& aten_lowerings() {
   static const Lowerings table = [] {
     Lowerings all;
-    add_elementwise_lowerings(all);
-    add_movement_lowerings(all);
-    add_indexing_lowerings(all);
-    add_reduction_lowerings(all);
-    add_layer_lowerings(all);
+    for (const LoweringFamily& family : lowering_families()) family.add_to(all);
     return all;
   }();
   return table;

@@ -81,6 +81,12 @@ void add_indexing_lowerings(Lowerings& table);
 void add_reduction_lowerings(Lowerings& table);
 void add_layer_lowerings(Lowerings& table);
 
+struct LoweringFamily {
+  std::string title;
+  void (*add_to)(Lowerings& table);
+};
+
+const std::vector<LoweringFamily>& lowering_families();
 const Lowerings& aten_lowerings();
 
 // Enters a lowering with a single result under each of the space-separated names.

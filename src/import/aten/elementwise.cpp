@@ -62,6 +62,17 @@ Expr clamped(const Element& e, const char* low, const char* high) {
   return e.node.has(high) ? minimum(raised, e[high]) : raised;
 }
 
+Expr sign_bit(Expr x) {
+  return less(
+      is_float(x->dtype) ? to_bits(x, x->dtype, size_of(x->dtype) == 8 ? DType::kI64 : DType::kI32) : x, 0);
+}
+
+Expr rounded_to_decimals(const Element& e) {
+  const int64_t decimals = e.node.integer("decimals");
+  const Expr scale = real(std::pow(10.0, std::abs(decimals)), e.node.dtype());
+  return decimals < 0 ? math("rint", e["self"] / scale) * scale : math("rint", e["self"] * scale) / scale;
+}
+
 void add_arithmetic(Lowerings& table) {
   elementwise(table, "add",
               [](const Element& e) { return plus(e["self"], times(e["other"], e.get("alpha", 1))); });
@@ -78,6 +89,9 @@ void add_arithmetic(Lowerings& table) {
   pairwise(table, "fmax", [](Expr a, Expr b) { return select(less(b, a) | is_nan(b), a, b); });
   elementwise(table, "pow", [](const Element& e) { return power(e["self"], e["exponent"]); });
   elementwise(table, "clamp", [](const Element& e) { return clamped(e, "min", "max"); });
+  pairwise(table, "copysign", [](Expr a, Expr b) { return select(sign_bit(b), -absolute(a), absolute(a)); });
+  elementwise(table, "signbit", [](const Element& e) { return sign_bit(e.own("self")); });
+  elementwise(table, "round.decimals", rounded_to_decimals);
   unary(table, "neg", [](Expr x) { return -x; });
   unary(table, "abs", absolute);
   unary(table, "sign", [](Expr x) { return x->dtype == DType::kBool ? x : sign_of(x); });

@@ -2,6 +2,7 @@
 
 #include "import/aten/aten_node.h"
 #include "import/ops/movement.h"
+#include "import/ops/reductions.h"
 #include "import/ops/scatters.h"
 #include "import/ops/sorting.h"
 
@@ -108,6 +109,22 @@ ValueId index_put(AtenNode& node) {
   });
 }
 
+// The n-th element that the mask picks takes the n-th of `source`.
+ValueId masked_scatter(AtenNode& node) {
+  Builder& builder = node.builder;
+  const ValueId mask = reindexed(builder, node.tensor("mask"), node.shape(), std::identity());
+  const ValueId picked = scanned(builder, reshaped(builder, mask, {element_count(node.shape())}), 0,
+                                 simple_monoid(Op::kAdd, DType::kI64));
+  const Expr available = element_count(builder.shape(node.tensor("source")));
+  const ValueId source = reshaped(builder, node.tensor("source"), {available});
+  return node.map([&](const Index& index) {
+    const Expr place =
+        subscript_from(builder.at(picked, {flatten(index, node.shape())}) - 1, maximum(available, 1));
+    return select(builder.at(mask, index), builder.at(source, {place}),
+                  node.operand("self", index, node.dtype()));
+  });
+}
+
 Combining combining_named(const std::string& name) {
   static const std::map<std::string, Combining> known = {
       {"", Combining::kReplace},  {"add", Combining::kAdd},  {"sum", Combining::kAdd},
@@ -174,6 +191,7 @@ void add_indexing_lowerings(Lowerings& table) {
   define(table, "scatter_add", [](AtenNode& node) { return scatter_along(node, "src", false, "add"); });
   define(table, "index_add index_reduce",
          [](AtenNode& node) { return scatter_along(node, "source", true, "add"); });
+  define(table, "masked_scatter", masked_scatter);
   table["sort"] = [](AtenNode& node) { return sort_or_top(node, node.flag("descending")); };
   table["topk"] = [](AtenNode& node) { return sort_or_top(node, node.flag("largest", true)); };
 }

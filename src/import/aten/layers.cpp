@@ -218,6 +218,11 @@ void add_pooling(Lowerings& table, int spatial) {
     node.ignore({"output_size"});
     return adaptive_pool(node.builder, node.tensor("self"), node.shape(), spatial, Op::kAdd);
   });
+  table[fmt::format("adaptive_max_pool{}d", spatial)] = [=](AtenNode& node) {
+    node.ignore({"output_size"});
+    return std::vector{adaptive_pool(node.builder, node.tensor("self"), node.shape(), spatial, Op::kMax),
+                       adaptive_max_pool_positions(node.builder, node.tensor("self"), node.shape(), spatial)};
+  };
 }
 
 }  // namespace

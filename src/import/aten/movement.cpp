@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "import/aten/aten_node.h"
+#include "import/ops/scatters.h"
 
 namespace fusewright {
 namespace {
@@ -39,45 +40,59 @@ std::vector<ValueId> split_with_sizes(AtenNode& node) {
   return parts;
 }
 
-ValueId diagonal(AtenNode& node) {
-  const ValueId source = node.tensor("self");
-  const int rank = node.builder.rank(source);
+// The subscripts in `self` of each element of one of its diagonals.
+std::function<Index(const Index&)> diagonal_places(AtenNode& node) {
+  const int rank = node.builder.rank(node.tensor("self"));
   const int first = node.dimension("dim1", rank, 0);
   const int second = node.dimension("dim2", rank, 1);
-  const int64_t offset = node.integer("offset");
-  return reindexed(node.builder, source, node.shape(), [&](const Index& index) {
+  return [=, offset = node.integer("offset")](const Index& index) {
     Index original;
     for (int dimension = 0, next = 0; dimension < rank; ++dimension) {
       const int64_t shift = std::max<int64_t>(dimension == first ? -offset : offset, 0);
       original.push_back(dimension == first || dimension == second ? index.back() + shift : index[next++]);
     }
     return original;
-  });
+  };
 }
 
-// Addresses the storage that the operand had when it was traced, which must be dense in some order.
-ValueId as_strided(AtenNode& node) {
+// The same for a strided view of the storage that `self` had when it was traced, which must be dense in some
+// order.
+std::function<Index(const Index&)> strided_places(AtenNode& node) {
   const pt2::TensorType& type = node.type_of("self");
   std::vector<int64_t> order(type.shape.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(),
                            [&](int64_t dimension) { return type.strides[dimension]->range.high; });
-  Expr dense_stride = 1;
+  Shape stored;
   for (auto dimension = order.rbegin(); dimension != order.rend(); ++dimension) {
-    if (type.shape[*dimension] != 1 && type.strides[*dimension] != dense_stride)
+    if (type.shape[*dimension] != 1 && type.strides[*dimension] != element_count(stored))
       throw Unsupported("its operand has gaps or overlaps");
-    dense_stride = dense_stride * type.shape[*dimension];
+    stored.insert(stored.begin(), type.shape[*dimension]);
   }
-  const ValueId storage = permuted(node.builder, node.tensor("self"), order);
-  const std::vector<Expr> strides = node.sizes("stride");
   const Expr start = node.size("storage_offset", type.storage_offset) - type.storage_offset;
   node.ignore({"size"});
-  return reindexed(node.builder, storage, node.shape(), [&](const Index& index) {
+  return [=, strides = node.sizes("stride")](const Index& index) {
     const Expr offset = std::inner_product(index.begin(), index.end(), strides.begin(), start);
-    if (!offset->range.within({0, dense_stride->range.high - 1}) && !offset->has_symbol) {
+    if (!offset->range.within({0, max_elements(stored) - 1}) && !offset->has_symbol)
       throw Unsupported("it reaches outside its operand");
-    }
-    return unflatten(offset, node.builder.shape(storage));
+    const Index in_storage = unflatten(offset, stored);
+    Index original(order.size());
+    for (size_t each = 0; each < order.size(); ++each) original[order[each]] = in_storage[each];
+    return original;
+  };
+}
+
+// Defines a view, and the operator that writes through it.
+void define_view(Lowerings& table, const std::string& name,
+                 std::function<Index(const Index&)> (*places)(AtenNode&)) {
+  define(table, name, [places](AtenNode& node) {
+    return reindexed(node.builder, node.tensor("self"), node.shape(), places(node));
+  });
+  define(table, name + "_scatter", [places](AtenNode& node) {
+    const ValueId source = node.tensor("src");
+    const Updates updates{node.builder.shape(source), places(node),
+                          std::bind_front(&Builder::at, &node.builder, source)};
+    return scattered(node.builder, node.tensor("self"), updates, Combining::kReplace);
   });
 }
 
@@ -114,8 +129,8 @@ void add_views(Lowerings& table) {
         sliced(node.builder, node.tensor("self"), selected_argument(node, node.tensor("self"))));
   });
   table["split_with_sizes"] = split_with_sizes;
-  define(table, "diagonal", diagonal);
-  define(table, "as_strided", as_strided);
+  define_view(table, "diagonal", diagonal_places);
+  define_view(table, "as_strided", strided_places);
   define(table, "unfold", [](AtenNode& node) {
     const int dimension = node.dimension("dimension", node.builder.rank(node.tensor("self")));
     const int64_t step = node.integer("step");

@@ -30,6 +30,60 @@ Tap tap_of(const Window& window, const Shape& input_shape, const Index& output, 
   return tap;
 }
 
+ValueId positions_of_maxima(Builder& builder, ValueId input, const Shape& shape, const Shape& steps,
+                            const std::function<Tap(const Index& output, const Index& step)>& tap_at) {
+  const Monoid max = arg_monoid(Op::kMax, builder.dtype(input), DType::kI64);
+  return builder.reduce(shape, steps, max, [&](const Index& output, const Index& step) {
+    const Tap tap = tap_at(output, step);
+    const Expr position = flatten(last(tap.index, step.size()), last(builder.shape(input), step.size()));
+    return std::vector{select(tap.inside, builder.at(input, tap.index), max.identity[0]),
+                       select(tap.inside, cast(position, DType::kI64), max.identity[1])};
+  })[1];
+}
+
+// Windows that together cover the last dimensions, and may differ in length.
+class AdaptiveWindows {
+ public:
+  AdaptiveWindows(Shape from, Shape to, int spatial)
+      : from_(std::move(from)), to_(std::move(to)), first_(to_.size() - spatial) {}
+
+  Shape longest() const {
+    Shape steps;
+    for (size_t dimension = first_; dimension < to_.size(); ++dimension) {
+      Expr& most = steps.emplace_back(0);
+      for (int64_t place = 0; place < known_size(to_[dimension]); ++place)
+        most = maximum(most, length(dimension, place));
+    }
+    return steps;
+  }
+
+  Tap tap(const Index& output, const Index& step) const {
+    Tap found{output};
+    for (size_t dimension = first_; dimension < to_.size(); ++dimension) {
+      found.index[dimension] = start(dimension, output[dimension]) + step[dimension - first_];
+      found.inside = found.inside & less(step[dimension - first_], length(dimension, output[dimension]));
+    }
+    return found;
+  }
+
+  Expr count(const Index& output) const {
+    Expr product = 1;
+    for (size_t dimension = first_; dimension < to_.size(); ++dimension)
+      product = product * length(dimension, output[dimension]);
+    return product;
+  }
+
+ private:
+  Expr start(size_t dimension, Expr place) const { return place * from_[dimension] / to_[dimension]; }
+  Expr length(size_t dimension, Expr place) const {
+    return ceil_div((place + 1) * from_[dimension], to_[dimension]) - start(dimension, place);
+  }
+
+  Shape from_;
+  Shape to_;
+  size_t first_;
+};
+
 }  // namespace
 
 ValueId convolution(Builder& builder, ValueId input, ValueId weight, const Shape& shape, const Window& window,
@@ -81,13 +135,8 @@ ValueId max_pool(Builder& builder, ValueId input, const Shape& shape, const Wind
 }
 
 ValueId max_pool_positions(Builder& builder, ValueId input, const Shape& shape, const Window& window) {
-  const Monoid max = arg_monoid(Op::kMax, builder.dtype(input), DType::kI64);
-  return builder.reduce(shape, window_shape(window), max, [&](const Index& output, const Index& step) {
-    const Tap tap = tap_of(window, builder.shape(input), output, step);
-    const Expr position = flatten(last(tap.index, step.size()), last(builder.shape(input), step.size()));
-    return std::vector{select(tap.inside, builder.at(input, tap.index), max.identity[0]),
-                       select(tap.inside, cast(position, DType::kI64), max.identity[1])};
-  })[1];
+  return positions_of_maxima(builder, input, shape, window_shape(window),
+                             std::bind_front(tap_of, window, builder.shape(input)));
 }
 
 ValueId average_pool(Builder& builder, ValueId input, const Shape& shape, const Window& window,
@@ -113,34 +162,23 @@ ValueId average_pool(Builder& builder, ValueId input, const Shape& shape, const 
 }
 
 ValueId adaptive_pool(Builder& builder, ValueId input, const Shape& shape, int spatial, Op op) {
-  const Shape from = builder.shape(input);
-  const size_t first = shape.size() - spatial;
-  const auto start = [&](size_t dimension, Expr place) { return place * from[dimension] / shape[dimension]; };
-  const auto length = [&](size_t dimension, Expr place) {
-    return ceil_div((place + 1) * from[dimension], shape[dimension]) - start(dimension, place);
-  };
-  Shape longest(spatial, 0);
-  for (size_t dimension = first; dimension < shape.size(); ++dimension) {
-    for (int64_t place = 0; place < known_size(shape[dimension]); ++place) {
-      longest[dimension - first] = maximum(longest[dimension - first], length(dimension, place));
-    }
-  }
+  const AdaptiveWindows windows(builder.shape(input), shape, spatial);
   const Monoid monoid = simple_monoid(op, builder.dtype(input));
-  const ValueId total = builder.reduce(shape, longest, monoid, [&](const Index& output, const Index& step) {
-    Tap tap{output};
-    for (size_t dimension = first; dimension < shape.size(); ++dimension) {
-      tap.index[dimension] = start(dimension, output[dimension]) + step[dimension - first];
-      tap.inside = tap.inside & less(step[dimension - first], length(dimension, output[dimension]));
-    }
-    return std::vector{select(tap.inside, builder.at(input, tap.index), monoid.identity[0])};
-  })[0];
+  const ValueId total =
+      builder.reduce(shape, windows.longest(), monoid, [&](const Index& output, const Index& step) {
+        const Tap tap = windows.tap(output, step);
+        return std::vector{select(tap.inside, builder.at(input, tap.index), monoid.identity[0])};
+      })[0];
   return builder.map(shape, builder.dtype(input), [&](const Index& output) {
-    Expr count = 1;
-    for (size_t dimension = first; op == Op::kAdd && dimension < shape.size(); ++dimension) {
-      count = count * length(dimension, output[dimension]);
-    }
-    return builder.at(total, output) / promote(count, builder.dtype(input));
+    return builder.at(total, output) /
+           promote(op == Op::kAdd ? windows.count(output) : 1, builder.dtype(input));
   });
+}
+
+ValueId adaptive_max_pool_positions(Builder& builder, ValueId input, const Shape& shape, int spatial) {
+  const AdaptiveWindows windows(builder.shape(input), shape, spatial);
+  return positions_of_maxima(builder, input, shape, windows.longest(),
+                             std::bind_front(&AdaptiveWindows::tap, &windows));
 }
 
 }  // namespace fusewright

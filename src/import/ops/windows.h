@@ -31,5 +31,6 @@ ValueId average_pool(Builder& builder, ValueId input, const Shape& shape, const 
 
 // Over windows that together cover the last `spatial` dimensions. `op` is kAdd for the mean, or kMax.
 ValueId adaptive_pool(Builder& builder, ValueId input, const Shape& shape, int spatial, Op op);
+ValueId adaptive_max_pool_positions(Builder& builder, ValueId input, const Shape& shape, int spatial);
 
 }  // namespace fusewright

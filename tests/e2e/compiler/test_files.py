@@ -181,3 +181,7 @@ def test_an_interrupt_leaves_nothing_behind(fusewright, tmp_path):
     assert not any(map(is_running, children))
     assert not list(tmp_path.glob("scratch/fusewright*"))
     assert not (tmp_path / "module.py").exists()
+
+
+def test_the_manual_lists_the_operators(fusewright):
+    assert fusewright("operators").stdout == (Path(__file__).parents[3] / "docs/operators.md").read_text()

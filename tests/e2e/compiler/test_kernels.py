@@ -113,6 +113,21 @@ def get_inputs():
             new(torch.randn(9, 2, 24), torch.randn(9, 2))
 
 
+def test_one_layer_both_decodes_and_prefills(generate, models, backend):
+    sizes = ["--dynamic", "length=1..40@x:1,past=1..100@keys:2,values:2", "--fallback"]
+    generated = generate(models / "decoder_layer.py", *sizes, backend=backend)
+    cases = generated.report["size_cases"]
+    assert [case["sizes"]["length"]["up_to"] for case in cases] == [1, 16, 40]
+    skinny = [sum("skinny" in step.get("schedule", "") for step in case["steps"]) for case in cases]
+    assert skinny == [2, 2, 0]
+    model, new, _ = generated.pair()
+    assert len(generated.module.PROGRAM.prepared) <= 4, "the cases share their packed weights"
+    with torch.device(backend):
+        for length, past in [(1, 77), (5, 1), (16, 9), (17, 100), (41, 3)]:
+            inputs = torch.randn(1, length, 64), torch.randn(1, 2, past, 32), torch.randn(1, 2, past, 32)
+            assert_close(new(*inputs), model(*inputs), rtol=1e-4, atol=1e-4)
+
+
 @pytest.fixture(scope="module")
 def exported(new_program, tmp_path_factory):
     @functools.cache

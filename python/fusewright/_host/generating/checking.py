@@ -103,13 +103,20 @@ class Trio:
 
 
 def check_module(
-    source: dict[str, Any], device: str, module: str, writes_state: bool, sizes: FreeSizes
+    source: dict[str, Any],
+    device: str,
+    module: str,
+    writes_state: bool,
+    sizes: FreeSizes,
+    points: list[dict[str, int]],
 ) -> list[dict[str, Any]]:
     trio = Trio(open_subject(source, device), module, writes_state)
     cases: list[tuple[str, str, Any]] = [(family, family, []) for family in INPUT_FAMILIES]
-    for end in ("low", "high") if sizes else ():
-        label = ", ".join(f"{size['name']}={size[end]}" for size in sizes)
-        cases.append((f"signed, {label}", "signed", [(size, size[end]) for size in sizes]))
+    for point in points if sizes else ():
+        at = [(size, point.get(size["name"], size["example"])) for size in sizes]
+        cases.append(
+            ("signed, " + ", ".join(f"{size['name']}={extent}" for size, extent in at), "signed", at)
+        )
     results = [
         {"inputs": label, **result} for label, family, at in cases for result in trio.check(family, at)
     ]

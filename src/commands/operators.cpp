@@ -1,0 +1,49 @@
+#include "commands/operators.h"
+
+#include "base/text.h"
+#include "import/aten/aten_node.h"
+
+namespace fusewright {
+namespace {
+
+constexpr size_t kLineWidth = 110;
+constexpr const char* kIntroduction = R"(# Operators
+
+This is what `fusewright operators` prints. PyTorch first rewrites a model in Core ATen, so losses, activations,
+resizing, grid sampling and most other layers arrive as the operators below. Any other operator, a custom one
+included, stays a PyTorch call between the generated kernels, and is an error with `--no-library`.
+
+- Convolutions, large matmuls, attention, recurrent layers, `sort` and `topk` are left to PyTorch, whose kernels
+  are faster. `--no-library` generates them too. Tied elements are then sorted stably.
+- Random numbers, as in dropout while training, always come from PyTorch, so that a seed gives the same ones.
+- A scatter that multiplies stays a call. Of several writes to one element, the last wins. On a GPU a scatter that
+  adds floats does so in no fixed order, as PyTorch's does.
+- An operator whose result's shape depends on the data is refused.
+)";
+
+Report list_operators(const Arguments&, Progress&) {
+  Report report{{{"schema_version", 1}, {"families", Json::object()}}, kIntroduction};
+  for (const LoweringFamily& family : lowering_families()) {
+    Lowerings table;
+    family.add_to(table);
+    std::vector<std::string> lines = {""};
+    for (const auto& [name, lowering] : table) {
+      report.data["families"][family.title].push_back(name);
+      if (lines.back().size() + name.size() + 3 > kLineWidth) lines.emplace_back();
+      lines.back() += fmt::format("{}`{}`", lines.back().empty() ? "" : " ", name);
+    }
+    report.text += fmt::format("\n## {}\n\n{}\n", family.title, join(lines, "\n"));
+  }
+  return report;
+}
+
+}  // namespace
+
+Command operators_command() {
+  return {.name = "operators",
+          .summary = "List the PyTorch operators that kernels are generated for",
+          .example = "fusewright operators",
+          .run = list_operators};
+}
+
+}  // namespace fusewright
