@@ -1,3 +1,7 @@
-fusewright_layer(assist USES support jobs)
+fusewright_require_header(histedit.h)
+fusewright_static_library(edit edit tinfo bsd md)
+fusewright_layer(assist USES pipeline jobs LIBRARIES deps::edit)
 file(GLOB guide_files CONFIGURE_DEPENDS corpus/guide/*.md)
 fusewright_embed(fusewright_assist guide_files BASE ${CMAKE_CURRENT_SOURCE_DIR}/corpus/guide FILES ${guide_files})
+file(GLOB agent_files CONFIGURE_DEPENDS agent/templates/*.md agent/skills/*.md)
+fusewright_embed(fusewright_assist agent_files BASE ${CMAKE_CURRENT_SOURCE_DIR}/agent FILES ${agent_files})

@@ -1,4 +1,4 @@
-fusewright_layer(cli USES commands server EXCLUDE "/main\\.cpp$")
+fusewright_layer(cli USES commands server mcp EXCLUDE "/main\\.cpp$")
 
 add_executable(fusewright main.cpp)
 target_link_libraries(fusewright PRIVATE fusewright_cli)

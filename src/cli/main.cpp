@@ -7,6 +7,7 @@
 #include "cli/terminal_progress.h"
 #include "commands/table.h"
 #include "jobs/job.h"
+#include "mcp/server.h"
 #include "server/serve.h"
 #include "support/interrupt.h"
 
@@ -39,6 +40,7 @@ int run(int argc, char** argv) {
   Invocation invocation;
   try {
     std::vector<Command> commands = command_table();
+    commands.push_back(mcp_command(commands));
     commands.push_back(serve_command(commands));
     commands.push_back(completions_command(commands));
     invocation = parse_command_line(commands, argc, argv);

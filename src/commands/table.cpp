@@ -1,5 +1,6 @@
 #include "commands/table.h"
 
+#include "commands/assist/assist.h"
 #include "commands/baseline.h"
 #include "commands/corpus.h"
 #include "commands/doctor.h"
@@ -23,7 +24,7 @@ std::vector<Command> command_table() {
   table.push_back(profile_analyze_command());
   for (Command& command : corpus_commands()) table.push_back(std::move(command));
   for (Command& command : judging_commands()) table.push_back(std::move(command));
-  return with_fleet(std::move(table));
+  return with_language_model(with_fleet(std::move(table)));
 }
 
 }  // namespace fusewright

@@ -17,7 +17,6 @@ constexpr int kCallsPerTurn = 5;
 // Counted in turns, of which each contestant has one a round.
 constexpr TimingEffort kRounds = {.min_runs = 3, .max_runs = 12, .seconds = 1.5};
 constexpr double kFreeCheckingSeconds = 0.25;
-constexpr double kGpuTieMargin = 0.02, kCpuTieMargin = 0.05;
 
 struct Contestant {
   std::string name;
@@ -154,7 +153,7 @@ Json run_benchmark(Court& court, Trials& trials) {
   for (const Contestant& contestant : field) benchmark[contestant.name] = contestant_json(court, contestant);
   const auto over = [&](const Contestant& baseline) -> Json {
     const Speedup speedup = speedup_over(baseline.samples_us(), kernel.samples_us(),
-                                         court.options().device.gpu ? kGpuTieMargin : kCpuTieMargin);
+                                         tie_margin(court.options().device.gpu.has_value()));
     return {{"ratio", speedup.ratio}, {"low", speedup.low}, {"high", speedup.high}, {"tie", speedup.tie}};
   };
   benchmark["speedup"] = {{"eager", over(field[1])},

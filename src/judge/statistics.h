@@ -12,6 +12,8 @@ struct Speedup {
   bool tie = false;  // The interval comes within the margin of 1.
 };
 
+constexpr double tie_margin(bool on_gpu) { return on_gpu ? 0.02 : 0.05; }
+
 Speedup speedup_over(const std::vector<double>& baseline_us, const std::vector<double>& kernel_us,
                      double margin);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "commands/assist/assist.h"
 #include "commands/common_options.h"
 #include "commands/fleet/groups.h"
 #include "commands/fleet/options.h"
@@ -173,8 +174,10 @@ std::vector<Command> with_fleet(std::vector<Command> table) {
 
 std::vector<Command> job_commands(std::vector<Command> table) {
   std::erase_if(table, [](const Command& command) { return !command.needs_hardware || command.hidden; });
+  std::vector<Option> clients_own = generate_llm_options();
+  for (const Option& routing : routing_options()) clients_own.push_back(routing);
   for (Command& command : table) {
-    for (const Option& routing : routing_options()) {
+    for (const Option& routing : clients_own) {
       // A command's own option of the same name has its own help.
       std::erase_if(command.options, [&](const Option& option) {
         return option.name == routing.name && option.help == routing.help;

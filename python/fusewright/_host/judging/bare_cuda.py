@@ -3,6 +3,7 @@
 import ctypes
 import sys
 import tempfile
+from collections.abc import Callable
 from ctypes import byref, c_char_p, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import torch
 from ..errors import HostError
 from ..machine import cuda_library
 from .gpu_memory import call_driver, driver
-from .raw import leaves
+from .raw import layout_of, leaves
 
 # NVRTC has no host headers. Device code needs only these few names from them.
 HOST_HEADERS = "assert.h cassert cfloat climits cmath cstddef cstdint cstdio cstdlib float.h limits.h math.h"
@@ -134,3 +135,19 @@ class BareKernel:
 
 def is_number(leaf: Any) -> bool:
     return isinstance(leaf, torch.Tensor) and leaf.dim() == 0 and not leaf.is_cuda
+
+
+def as_reference(path: Path, launch: dict[str, str], outputs: str) -> Callable[..., Any]:
+    """The file as a `ref_kernel`. `outputs` is an expression over `inputs` that allocates its results."""
+    kernel = BareKernel(path, launch, torch.cuda.is_available())
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def run(*arguments: Any) -> Any:
+        if torch.get_default_dtype() == torch.float64:  # The judge has widened the inputs.
+            raise TypeError("a compiled kernel has no float64 form")
+        like = leaves(eval(outputs, {"torch": torch, "inputs": list(leaves(arguments).values())}))
+        kernel.expected = {name: layout_of(tensor) for name, tensor in like.items()}
+        results = tuple(kernel(arguments, {}).values())
+        return results[0] if len(results) == 1 else results
+
+    return run

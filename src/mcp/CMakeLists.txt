@@ -1,0 +1,1 @@
+fusewright_layer(mcp USES assist)
