@@ -67,6 +67,7 @@ Report run_evaluate(bool kernelbench, const Arguments& arguments, Progress& prog
                               .reference = arguments.optional_path("reference"),
                               .test_cases = arguments.optional_path("test-cases"),
                               .benchmark = arguments.flag("benchmark"),
+                              .times_compiled = arguments.flag("torch-compile"),
                               .profile = arguments.flag("profile"),
                               .options = judging_options(arguments)};
   DeviceQueue queue(evaluation.options.device.gpu.has_value());
@@ -97,6 +98,10 @@ Command evaluate_command(bool kernelbench) {
        .help = "Named cases with shapes, dtypes and tolerances",
        .value_name = "JSON"},
       {.name = "benchmark", .kind = OptionKind::kFlag, .help = "Time it beside eager and torch.compile"},
+      {.name = "torch-compile",
+       .kind = OptionKind::kFlag,
+       .help = "Include torch.compile in the benchmark",
+       .default_value = "true"},
       {.name = "profile", .kind = OptionKind::kFlag, .help = "List the kernels that it launches"},
       mode_option(kernelbench ? "train" : "eval")};
   return {.name = name,

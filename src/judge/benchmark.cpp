@@ -132,11 +132,11 @@ Json contestant_json(Court& court, const Contestant& contestant) {
 }  // namespace
 
 Json run_benchmark(Court& court, Trials& trials) {
-  std::vector<Contestant> field = {
-      {"kernel", &court.candidate}, {"eager", &court.baseline}, {"compile", &court.baseline, true}};
+  std::vector<Contestant> field = {{"kernel", &court.candidate}, {"eager", &court.baseline}};
+  if (court.evaluation().times_compiled) field.push_back({"compile", &court.baseline, true});
   Race race(court, trials);
   try {
-    race.take_turn(field.back(), 0);
+    if (field.back().compiled) race.take_turn(field.back(), 0);
   } catch (const Error& error) {
     if (!court.baseline.process->alive()) throw;
     trials.note(fmt::format("torch.compile was not timed: {}", trim(last_lines(error.what(), 1))));

@@ -30,6 +30,7 @@ struct Evaluation {
   std::optional<Path> reference;
   std::optional<Path> test_cases;
   bool benchmark = false;
+  bool times_compiled = true;  // The benchmark includes torch.compile.
   bool profile = false;
   JudgingOptions options;
 };

@@ -96,7 +96,7 @@ void Trials::open(DeviceQueue::Turn& turn) {
     if (!eval_for_randomness_) place("train");
   }
   if (facts_["stand_in"]) note("The reference names the device \"cuda\"; the CPU stood in for it.");
-  if (!court_.baseline.process || !case_.timed) return;
+  if (!court_.baseline.process || !case_.timed || !court_.evaluation().times_compiled) return;
   court_.examiner("set_aside");
   turn.prepare();
   court_.ask(court_.baseline, "rehearse_compiled",

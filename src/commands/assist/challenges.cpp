@@ -43,7 +43,7 @@ Challenge challenge_from(const Arguments& arguments) {
 std::function<Report(const Path&)> judge_for(const std::vector<Command>& table,
                                              const ChallengeSubject& subject, const Arguments& arguments,
                                              Progress& progress) {
-  Json options = {{"reference", subject.reference}, {"benchmark", true}, {"profile", true}};
+  Json options = {{"reference", subject.reference}, {"benchmark", true}, {"torch-compile", false}, {"profile", true}};
   for (const char* name : kJudgeOptions) {
     if (arguments.has(name)) options[name] = arguments.json()[name];
   }

@@ -52,10 +52,16 @@ def server_url(tmp_path_factory):
     from huggingface_hub import snapshot_download
 
     folder, port = tmp_path_factory.mktemp("llama"), free_port()
-    files = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "model.safetensors"])
+    files = snapshot_download(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "model.safetensors"]
+    )
     write_gguf(Path(files), folder / "model.gguf")
-    options = f"--host 127.0.0.1 --port {port} --api-key {KEY} --ctx-size 1024 --parallel 1 --threads 1 --temp 0"
-    server = Service(["llama-server", "--model", folder / "model.gguf", *options.split()], folder / "log", "is listening")
+    options = (
+        f"--host 127.0.0.1 --port {port} --api-key {KEY} --ctx-size 1024 --parallel 1 --threads 1 --temp 0"
+    )
+    server = Service(
+        ["llama-server", "--model", folder / "model.gguf", *options.split()], folder / "log", "is listening"
+    )
     yield f"http://127.0.0.1:{port}"
     server.kill()
 
@@ -72,4 +78,6 @@ def test_a_conversation(fusewright, server_url, api):
 
     too_long = fusewright("agent", "-t", "chat.md", "Say hello. " * 400)
     assert "context size" in too_long.stderr and too_long.stdout
-    assert "answered 401" in fusewright("agent", "hi", status=3, environment={"FUSEWRIGHT_LLM_KEY": "x"}).stderr
+    assert (
+        "answered 401" in fusewright("agent", "hi", status=3, environment={"FUSEWRIGHT_LLM_KEY": "x"}).stderr
+    )
