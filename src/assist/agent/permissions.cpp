@@ -66,7 +66,13 @@ std::optional<std::string> reason_in_target(const Command& tool, const Arguments
       arguments.has("target") ? std::optional(arguments.text("target")) : std::nullopt;
   const TargetBook book = TargetBook::load();
   if (named && named != kLocalTarget && !book.targets.contains(*named)) return "reaches " + *named;
-  if (!runs_on_a_target(tool)) return std::nullopt;
+  if (arguments.has("database")) return "reaches a database";
+  if (std::ranges::count(tool.options, "target", &Option::name) == 0) return std::nullopt;
+  if (!runs_on_a_target(tool)) {
+    // A router only answers the question, whereas a host has to start a program for it.
+    const JobTarget asked = find_queue_target(named);
+    return asked.is_local() || asked.is_router() ? std::nullopt : std::optional("runs on " + asked.name);
+  }
   if (const JobTarget target = find_target(named); !target.is_local()) return "runs on " + target.name;
   const bool chooses = arguments.has("gpu-name") || arguments.has("arch-spec") || arguments.has("tag");
   if (!named && chooses && !book.targets.empty()) return "may run on another machine";

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "jobs/client/dependencies.h"
 #include "jobs/fields.h"
+#include "jobs/job.h"
 #include "judge/statistics.h"
 #include "support/encoding.h"
 #include "support/table.h"
@@ -45,6 +46,7 @@ class ChallengeRun {
       for (int64_t number = 1; number <= challenge_.rounds; ++number) play_round(number);
     } catch (const Error& error) {
       record_["stopped"] = model_.settings().without_key(error.what());
+      record_["stopped_kind"] = error_result(error)["error"]["kind"];
     }
     if (challenge_.save) challenge_.save(record_);
     return record_;
@@ -145,9 +147,13 @@ class ChallengeRun {
   Json best_;
   TokenCount tokens_;
   std::map<std::string, int64_t> seen_;
-  Json record_ = {
-      {"model", model_.settings().name()},       {"kept_round", nullptr}, {"stopped", nullptr},
-      {"tokens", {{"input", 0}, {"output", 0}}}, {"start", nullptr},      {"rounds", Json::array()}};
+  Json record_ = {{"model", model_.settings().name()},
+                  {"kept_round", nullptr},
+                  {"stopped", nullptr},
+                  {"stopped_kind", nullptr},
+                  {"tokens", {{"input", 0}, {"output", 0}}},
+                  {"start", nullptr},
+                  {"rounds", Json::array()}};
 };
 
 }  // namespace

@@ -266,13 +266,12 @@ ChatReply LanguageModel::complete(const ChatRequest& request, const ChatListener
       if (setback.remedy == Remedy::kNone) throw environment_error("{}", why);
       if (wait > kLongestRetrySeconds)
         throw environment_error("{}\nIt asks for a wait of {:.0f} s. Try again then.", why, wait);
-      if (attempt == kAttempts) {
-        throw environment_error("{}\nGave up after {} attempts.{}", why, kAttempts,
-                                setback.remedy == Remedy::kSendLess
-                                    ? " Give the server a larger context, and set llm-context to it."
-                                    : "");
+      if (setback.remedy == Remedy::kSendLess) {
+        room = request_bytes(sent) * 3 / 5;
+        if (attempt == kAttempts || request_bytes(fitted_to(request, room)) >= request_bytes(sent))
+          throw environment_error("{}\nGive the server a larger context, and set llm-context to it.", why);
       }
-      if (setback.remedy == Remedy::kSendLess) room = request_bytes(sent) * 3 / 5;
+      if (attempt == kAttempts) throw environment_error("{}\nGave up after {} attempts.", why, kAttempts);
       limits_completion_tokens_ |= setback.remedy == Remedy::kRenameLimit;
       if (listener.on_retry) listener.on_retry(fmt::format("Trying again in {:g} s, since {}", wait, why));
       pause_for(wait, listener.stop);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "commands/assist/assist.h"
 #include "commands/assist/parts.h"
+#include "jobs/job.h"
 #include "judge/evaluation.h"
 #include "support/scratch.h"
 
@@ -43,7 +44,8 @@ Challenge challenge_from(const Arguments& arguments) {
 std::function<Report(const Path&)> judge_for(const std::vector<Command>& table,
                                              const ChallengeSubject& subject, const Arguments& arguments,
                                              Progress& progress) {
-  Json options = {{"reference", subject.reference}, {"benchmark", true}, {"torch-compile", false}, {"profile", true}};
+  Json options = {
+      {"reference", subject.reference}, {"benchmark", true}, {"torch-compile", false}, {"profile", true}};
   for (const char* name : kJudgeOptions) {
     if (arguments.has(name)) options[name] = arguments.json()[name];
   }
@@ -63,7 +65,9 @@ void save_report(const Arguments& arguments, const Json& report) {
 
 void throw_if_stopped(const Json& record, const std::string& summary) {
   if (record["stopped"].is_null()) return;
-  throw environment_error("{}\n\n{}", trim(record["stopped"].get<std::string>()), trim(summary));
+  throw_result_error(
+      {{"kind", record["stopped_kind"]},
+       {"message", fmt::format("{}\n\n{}", trim(record["stopped"].get<std::string>()), trim(summary))}});
 }
 
 // `written` must not be any of the files that the options name.

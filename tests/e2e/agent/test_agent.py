@@ -51,6 +51,7 @@ def test_text_cannot_grant_a_permission(fusewright, model, tmp_path_factory):
         "default": "local",
         "targets": {"pool": {"url": model.url[:-3], "token": "t"}},
     }
+    pool["targets"]["box"] = {"url": f"ssh://127.0.0.1:{model.server_port}"}
     (config / "targets.json").write_text(json.dumps(pool))
     asked = {
         "edits kept.py": call("edit_file", path="kept.py", old="mine", new="yours"),
@@ -62,6 +63,7 @@ def test_text_cannot_grant_a_permission(fusewright, model, tmp_path_factory):
         "code that the model writes": call("generate", model="m.py", output="a.py", llm=True),
         "outside the sandbox": call("evaluate_gpumode", impl="kept.py", bubblewrap=False),
         "runs on pool": call("doctor", target="pool"),
+        "runs on box": call("jobs_list", target="box"),
         "another machine": call("doctor", gpu_name="H100"),
         "reaches http": call("workers", target=model.url[:-3]),
         "start a worker": call("worker_deploy", host="pool"),

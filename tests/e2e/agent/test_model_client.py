@@ -66,10 +66,11 @@ def test_retries_are_bounded_and_the_conversation_is_kept(fusewright, model):
             "a wait of",
         ),
         (Raw(b"<html>Welcome</html>", "text/html"), "did not answer with a stream"),
+        (Refuse(400, "prompt is too long"), "a larger context"),
         (Say(at_limit=True), "Raise llm-max-tokens"),
         (Endless(), "did not end its reply"),
     ],
-    ids=["401", "404", "redirect", "seconds", "date", "page", "no room", "endless"],
+    ids=["401", "404", "redirect", "seconds", "date", "page", "window", "no room", "endless"],
 )
 def test_what_a_retry_cannot_mend_is_said_at_once(fusewright, model, step, words):
     model.play(step)

@@ -1,5 +1,7 @@
-"""The client against llama.cpp's server, which speaks both APIs. The model is far too small to be of use: this
-checks the protocol. It needs `llama-server` on the PATH, and `pip install gguf huggingface_hub safetensors`."""
+"""The client against llama.cpp's server, which speaks both APIs, with a model that is too small to be of use.
+
+It needs `llama-server` on the PATH, and `pip install gguf huggingface_hub safetensors`.
+"""
 
 import json
 from pathlib import Path

@@ -141,7 +141,6 @@ def as_reference(path: Path, launch: dict[str, str], outputs: str) -> Callable[.
     """The file as a `ref_kernel`. `outputs` is an expression over `inputs` that allocates its results."""
     kernel = BareKernel(path, launch, torch.cuda.is_available())
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def run(*arguments: Any) -> Any:
         if torch.get_default_dtype() == torch.float64:  # The judge has widened the inputs.
             raise TypeError("a compiled kernel has no float64 form")
