@@ -291,7 +291,10 @@ void Trials::run() {
                      kRandomDraws));
   if (result_.value("basis", "") == "eager alone")
     note("No float64 result could be had, so eager alone was the yardstick.");
-  if (reply_.at("stand_in")) note("The kernel names the device \"cuda\"; the CPU stood in for it.");
+  if (reply_.at("stand_in")) {
+    result_["cpu_stood_in"] = true;
+    note("The kernel names the device \"cuda\"; the CPU stood in for it.");
+  }
   if (!at_.defense) return;
 
   const bool slow = interpreted() && reply_.at("timing").at("host_us") > kSlowInterpreterUs;

@@ -1,10 +1,12 @@
 #include "assist/challenge/briefing.h"
 
 #include <array>
+#include <cctype>
 
 #include "assist/corpus/corpus.h"
 #include "assist/llm/context.h"
 #include "base/text.h"
+#include "jobs/client/dependencies.h"
 #include "jobs/fields.h"
 #include "support/encoding.h"
 
@@ -64,6 +66,41 @@ std::vector<std::string> searched_passages(const Challenge& challenge, const Jso
   return passages;
 }
 
+// Whether `word` stands by itself, rather than within a name or as an attribute, with `then` after it.
+bool names(std::string_view code, std::string_view word, std::string_view then) {
+  const auto joins = [&](size_t at) {
+    return at < code.size() && (std::isalnum(static_cast<unsigned char>(code[at])) != 0 || code[at] == '_');
+  };
+  for (size_t at = code.find(word); at != std::string_view::npos; at = code.find(word, at + 1)) {
+    const size_t end = at + word.size();
+    const bool starts = at == 0 || (!joins(at - 1) && code[at - 1] != '.');
+    if (starts && !joins(end) && code.substr(end).starts_with(then)) return true;
+  }
+  return false;
+}
+
+// The judge provides these names, since published kernels often leave their imports out.
+std::optional<std::string_view> name_without_import(std::string_view source) {
+  for (const std::string_view name : {"torch", "nn", "F"}) {
+    bool is_used = false, is_bound = false;
+    for (const std::string& line : split(source, '\n')) {
+      const std::string_view code = trim(std::string_view(line).substr(0, line.find('#')));
+      const size_t imported = code.find("import ");
+      if (imported == std::string_view::npos) {
+        is_used |= names(code, name, ".");
+        is_bound |= names(code, name, " =") || names(code, name, "=") || names(code, name, ",");
+      } else {
+        // `import torch.nn as nn` does not bind `torch`.
+        const bool is_renamed =
+            name == "torch" && code.find(" as ") != std::string_view::npos && !names(code, name, ",");
+        is_bound |= names(code.substr(imported), name, "") && !is_renamed;
+      }
+    }
+    if (is_used && !is_bound) return name;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 ChatRequest opening_request(const Challenge& challenge, const Report& verdict, size_t bytes) {
@@ -108,6 +145,17 @@ std::optional<std::string> proposed_source(std::string_view reply, Challenge::Fo
     }
   }
   return chosen;
+}
+
+std::optional<std::string> what_it_leans_on(std::string_view source, const Challenge& challenge) {
+  if (challenge.form == Challenge::Form::kBareCuda) return std::nullopt;
+  for (const std::string& module : python_imports(source)) {
+    if (challenge.absent_modules.contains(module.substr(0, module.find('.'))) || module.starts_with("round_"))
+      return fmt::format("it imports {}, which will not be there where it is used", module);
+  }
+  if (const auto name = name_without_import(source))
+    return fmt::format("it uses {} without importing it", *name);
+  return std::nullopt;
 }
 
 }  // namespace fusewright

@@ -15,4 +15,7 @@ ChatRequest opening_request(const Challenge& challenge, const Report& verdict, s
 // The last whole code block that holds a kernel of this form, or else the last whole one.
 std::optional<std::string> proposed_source(std::string_view reply, Challenge::Form form);
 
+// What a proposal needs that only the judge provides, if anything. It would pass, and then fail in use.
+std::optional<std::string> what_it_leans_on(std::string_view source, const Challenge& challenge);
+
 }  // namespace fusewright

@@ -6,7 +6,6 @@
 #include "assist/challenge/briefing.h"
 #include "assist/llm/context.h"
 #include "base/text.h"
-#include "jobs/client/dependencies.h"
 #include "jobs/fields.h"
 #include "jobs/job.h"
 #include "judge/statistics.h"
@@ -32,6 +31,11 @@ double mean_over_cases(const Json& evaluation, const char* pointer) {
   for (const Json& benchmark : benchmarks_in(evaluation))
     values.push_back(benchmark.at(Json::json_pointer(pointer)));
   return geometric_mean(values);
+}
+
+bool needed_a_stand_in(const Json& evaluation) {
+  return std::ranges::any_of(array_field(evaluation, "cases"),
+                             [](const Json& one) { return one.contains("cpu_stood_in"); });
 }
 
 class ChallengeRun {
@@ -112,12 +116,7 @@ class ChallengeRun {
     round["source"] = *source;
     if (const auto [first, is_new] = seen_.emplace(*source, round["round"]); !is_new)
       return {"repeated", fmt::format("it is the file of round {}", first->second)};
-    for (const std::string& module : python_imports(*source)) {
-      if (challenge_.absent_modules.contains(module.substr(0, module.find('.'))) ||
-          module.starts_with("round_"))
-        return {"not_standalone",
-                fmt::format("it imports {}, which will not be there where it is used", module)};
-    }
+    if (const auto lack = what_it_leans_on(*source, challenge_)) return {"not_standalone", *lack};
     const Path file = challenge_.folder / fmt::format("round_{}{}", round["round"].get<int64_t>(),
                                                       challenge_.kernel.extension().string());
     write_file(file, *source);
@@ -131,6 +130,8 @@ class ChallengeRun {
     details = verdict.text;
     if (!verdict.passed)
       return {field<std::string>(verdict.data, "verdict"), verdict.data.value("message", "")};
+    if (needed_a_stand_in(verdict.data) && !needed_a_stand_in(record_["start"]))
+      return {"not_standalone", "it names the device \"cuda\", which this machine lacks"};
     const Json standing = round["standing"] = standing_against(best_, verdict.data);
     if (standing.is_null()) return {"untimed", "it is right, but was not timed as the best was"};
     return {standing["faster"] ? "kept" : "not_faster",

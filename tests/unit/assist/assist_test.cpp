@@ -73,6 +73,17 @@ TEST(Proposals, TheKernelIsFoundAmongTheCodeBlocks) {
   EXPECT_EQ(found("```x``` is inline.\n```python\nclass ModelNew: cut"), std::nullopt);
 }
 
+TEST(Proposals, WhatOnlyTheJudgeProvidesIsNoticed) {
+  const auto lack = [](std::string_view source) {
+    return what_it_leans_on(source, {.absent_modules = {"reference"}}).value_or("");
+  };
+  EXPECT_EQ(lack("import torch\nfrom torch import nn\nclass A(nn.Module): torch.nn.F.x  # F.relu"), "");
+  EXPECT_EQ(lack("import torch, torch.nn.functional as F\nF.relu(torch.ones(1)); INF.x"), "");
+  EXPECT_EQ(lack("import torch.nn\nclass A(nn.Module): torch.x"), "it uses nn without importing it");
+  EXPECT_EQ(lack("import torch.nn as nn\ntorch.ones(1)"), "it uses torch without importing it");
+  EXPECT_TRUE(lack("def f():\n    from reference import Model").starts_with("it imports reference"));
+}
+
 // One case for each pair of the kernel's time and eager's.
 Json timed(std::initializer_list<std::pair<double, double>> cases, const char* device_name = "H100") {
   Json report = {{"device", "cuda"}, {"device_name", device_name}};
