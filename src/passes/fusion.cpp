@@ -56,10 +56,18 @@ class Fuser {
         fixed_(fixed_values(graph)),
         region_of_(graph.values.size(), -1) {
     for (const GraphOutput& output : graph.outputs) fixed_[output.value] = false;
+    for (const Value& value : graph.values) {
+      if (value.kind == ValueKind::kComputed) continue;
+      for (const Expr symbol : find_all(Op::kSymbol, value.shape)) symbols_.insert(symbol->payload);
+    }
   }
 
   std::vector<Region> run() {
-    for (const Node& node : graph_.nodes) place(node);
+    for (const Node& node : graph_.nodes) {
+      if (first_uses_a_symbol(node)) finished_.merge(open_);
+      place(node);
+    }
+    open_.merge(finished_);
     std::vector<bool> is_stored(graph_.values.size());
     for (const GraphOutput& output : graph_.outputs) is_stored[output.value] = true;
     for (const Node& node : graph_.nodes) {
@@ -74,6 +82,15 @@ class Fuser {
   }
 
  private:
+  // An engine may read a symbol from the data, between two kernels. So no earlier kernel may come to use it.
+  bool first_uses_a_symbol(const Node& node) {
+    const size_t known = symbols_.size();
+    const std::vector<Expr> roots =
+        concatenated(concatenated(node.body, node.reduced), graph_.shape_of(node));
+    for (const Expr symbol : find_all(Op::kSymbol, roots)) symbols_.insert(symbol->payload);
+    return symbols_.size() > known;
+  }
+
   bool is_ready_before_calls(ValueId value) const {
     return region_of_[value] < 0 || regions_[region_of_[value]].prepares_weights;
   }
@@ -276,6 +293,8 @@ class Fuser {
   std::vector<int> region_of_;
   std::vector<Region> regions_;
   std::map<int, OpenGroup> open_;
+  std::map<int, OpenGroup> finished_;
+  std::set<int64_t> symbols_;
 };
 
 }  // namespace
