@@ -27,7 +27,7 @@ test: $(VENV)/installed-for-tests lint
 $(VENV)/installed: scripts/system-packages.txt
 	scripts/install-system-packages
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install "$(TORCH)" numpy
+	$(VENV)/bin/pip install "$(TORCH)" numpy onnx onnxscript
 	touch $@
 
 $(VENV)/installed-for-tests: $(VENV)/installed scripts/test-packages.txt scripts/python-packages.txt

@@ -28,6 +28,13 @@ inline Option mode_option(std::string default_mode) {
           .choices = {"eval", "train"}};
 }
 
+inline Option dynamic_option() {
+  return {.name = "dynamic",
+          .help = "A size that may change from call to call, and the input dimensions that have it",
+          .value_name = "NAME=MIN..MAX@INPUT:DIM,...",
+          .repeated = true};
+}
+
 inline Option config_option() {
   return {.name = "config",
           .kind = OptionKind::kInputPath,

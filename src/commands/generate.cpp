@@ -32,13 +32,6 @@ Option traced_mode_option() {
   return option;
 }
 
-Option dynamic_option() {
-  return {.name = "dynamic",
-          .help = "A size that may change from call to call, and the input dimensions that have it",
-          .value_name = "NAME=MIN..MAX@INPUT:DIM,...",
-          .repeated = true};
-}
-
 Option no_library_option() {
   return {.name = "no-library",
           .kind = OptionKind::kFlag,

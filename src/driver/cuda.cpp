@@ -31,6 +31,7 @@ Api open_driver() {
   library->bind(driver.context_set_current, "cuCtxSetCurrent");
   library->bind(driver.context_synchronize, "cuCtxSynchronize");
   library->bind(driver.context_reset_persisting_l2, "cuCtxResetPersistingL2Cache");
+  library->bind(driver.stream_synchronize, "cuStreamSynchronize");
   library->bind(driver.module_load_data, "cuModuleLoadData");
   library->bind(driver.module_unload, "cuModuleUnload");
   library->bind(driver.module_get_function, "cuModuleGetFunction");

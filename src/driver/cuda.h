@@ -40,6 +40,7 @@ struct Api {
   Result (*context_set_current)(Context);
   Result (*context_synchronize)();
   Result (*context_reset_persisting_l2)();
+  Result (*stream_synchronize)(Stream);
   Result (*module_load_data)(ModuleHandle*, const void* image);
   Result (*module_unload)(ModuleHandle);
   Result (*module_get_function)(Function*, ModuleHandle, const char* name);

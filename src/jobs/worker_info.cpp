@@ -47,7 +47,11 @@ std::string spaced_words(std::string_view name) {
 }
 
 // "sm_90a" is code for an sm_90, and "x86_64" fits "x86_64-avx2".
+// `compile` also spells sm_90 as "cuda-sm90-x86_64", and x86_64 as "cpu-x86_64".
 bool arch_fits(const std::string& wanted, const std::string& actual) {
+  if (wanted.starts_with("cuda-sm")) return arch_fits("sm_" + split(wanted.substr(7) + "-", '-')[0], actual);
+  if (wanted.starts_with("cpu-")) return arch_fits(wanted.substr(4), actual);
+  if (wanted == "cpu") return !actual.starts_with("sm_");
   return wanted == actual || wanted == actual + "a" || actual.starts_with(wanted + "-");
 }
 

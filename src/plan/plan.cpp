@@ -16,9 +16,9 @@ int64_t Size::evaluate(std::span<const int64_t> symbols) const {
     case Kind::kMultiply:
       return a * b;
     case Kind::kFloorDivide:
-      return (a - (a % b + b) % b) / b;
+      return b == 0 ? 0 : (a - (a % b + b) % b) / b;
     case Kind::kModulo:
-      return (a % b + b) % b;
+      return b == 0 ? 0 : (a % b + b) % b;
     default:
       return kind == Kind::kMin ? std::min(a, b) : std::max(a, b);
   }

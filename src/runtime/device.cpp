@@ -38,7 +38,7 @@ class CpuDevice : public Device {
 
 class GpuDevice : public Device {
  public:
-  explicit GpuDevice(int ordinal) { cuda::use_device(ordinal); }
+  explicit GpuDevice(int ordinal) : ordinal_(ordinal) { cuda::use_device(ordinal); }
 
   Memory allocate(size_t bytes) override {
     const auto memory = std::make_shared<cuda::Memory>(bytes);
@@ -49,16 +49,31 @@ class GpuDevice : public Device {
 
   Launcher load(const std::string& binary, const std::string& kernel, int shared_bytes) override {
     const auto module = std::make_shared<cuda::Module>(binary);
-    return [module, function = module->function(kernel, shared_bytes)](const Step& step, int64_t blocks,
-                                                                       std::span<void*> arguments) {
+    return [this, module, function = module->function(kernel, shared_bytes)](const Step& step, int64_t blocks,
+                                                                             std::span<void*> arguments) {
       std::vector<void*> addresses;
       for (void*& argument : arguments) addresses.push_back(static_cast<void*>(&argument));
       cuda::launch(function, {{unsigned(blocks), 1, 1}, unsigned(step.threads), unsigned(step.shared_bytes)},
-                   addresses.data());
+                   addresses.data(), stream_);
     };
   }
 
   void synchronize() override { cuda::synchronize(); }
+
+  void use_stream(void* stream) override {
+    cuda::use_device(ordinal_);
+    stream_ = static_cast<cuda::Stream>(stream);
+  }
+
+  void copy_in_order(void* to, const void* from, size_t bytes) override {
+    if (bytes > 0) cuda::check(cuda::api().memory_copy_async(to, from, bytes, stream_), "copying memory");
+  }
+
+  void wait() override { cuda::check(cuda::api().stream_synchronize(stream_), "running kernels"); }
+
+ private:
+  int ordinal_;
+  cuda::Stream stream_ = nullptr;
 };
 
 }  // namespace

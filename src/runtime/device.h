@@ -23,6 +23,11 @@ class Device {
   // `binary` is a cubin, or the path of a shared library.
   virtual Launcher load(const std::string& binary, const std::string& kernel, int shared_bytes) = 0;
   virtual void synchronize() = 0;
+
+  // Later launches, from this thread, go to a CUDA stream. The next two keep their order with those.
+  virtual void use_stream(void* /*stream*/) {}
+  virtual void copy_in_order(void* to, const void* from, size_t bytes) { copy(to, from, bytes); }
+  virtual void wait() {}
 };
 
 std::unique_ptr<Device> cpu_device();

@@ -13,24 +13,31 @@ Executor::Executor(Device& device, Plan plan, const std::vector<std::string>& bi
     if (!memory_[each]) memory_[each] = device.allocate(buffer.count(symbols_) * size_of(buffer.dtype));
     if (!buffer.data.empty()) device.copy(memory_[each].get(), buffer.data.data(), buffer.data.size());
   }
+  launchers_.resize(plan_.kernels.size());
   for (const std::vector<Step>* steps : {&plan_.prepare, &plan_.run}) {
     for (const Step& step : *steps) {
       if (step.kernel < 0) throw input_error("the plan calls {}, which needs PyTorch", step.call.target);
-      launchers_.push_back(
-          device.load(binaries.at(step.kernel), plan_.kernels.at(step.kernel).name, step.shared_bytes));
+      Device::Launcher& launcher = launchers_.at(step.kernel);
+      if (!launcher)
+        launcher = device.load(binaries.at(step.kernel), plan_.kernels[step.kernel].name, step.shared_bytes);
     }
   }
 }
 
-void Executor::run_steps(const std::vector<Step>& steps, size_t first_launcher) {
-  std::vector<void*> arguments;
-  for (size_t each = 0; each < steps.size(); ++each) {
-    arguments.clear();
-    for (const int buffer : steps[each].buffers) arguments.push_back(data(buffer));
-    for (const int64_t size : symbols_) arguments.push_back(reinterpret_cast<void*>(size));
-    const int64_t blocks = steps[each].blocks.evaluate(symbols_);
-    if (blocks > 0) launchers_[first_launcher + each](steps[each], blocks, arguments);
-  }
+void Executor::prepare() {
+  for (const Step& step : plan_.prepare) run_step(step);
+}
+
+void Executor::run() {
+  for (const Step& step : plan_.run) run_step(step);
+}
+
+void Executor::run_step(const Step& step) {
+  arguments_.clear();
+  for (const int buffer : step.buffers) arguments_.push_back(data(buffer));
+  for (const int64_t size : symbols_) arguments_.push_back(reinterpret_cast<void*>(size));
+  const int64_t blocks = step.blocks.evaluate(symbols_);
+  if (blocks > 0) launchers_[step.kernel](step, blocks, arguments_);
 }
 
 }  // namespace fusewright

@@ -3,29 +3,13 @@
 #include <archive.h>
 #include <archive_entry.h>
 
-#include <clocale>
 #include <memory>
 #include <utility>
 
 #include "base/error.h"
+#include "support/utf8_locale.h"
 
 namespace fusewright {
-namespace {
-
-// libarchive converts entry names to the thread's locale, and drops those that "C" cannot spell.
-class Utf8Locale {
- public:
-  Utf8Locale() : locale_(::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr)), previous_(::uselocale(locale_)) {}
-  ~Utf8Locale() {
-    ::uselocale(previous_);
-    if (locale_ != nullptr) ::freelocale(locale_);
-  }
-
- private:
-  locale_t locale_, previous_;
-};
-
-}  // namespace
 
 ZipArchive::ZipArchive(const Path& path) : file_(path) {
   const std::string_view bytes = file_.bytes();

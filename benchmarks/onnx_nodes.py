@@ -1,0 +1,164 @@
+"""Runs ONNX's own backend node tests through `fusewright compile`, and says what passed or was refused.
+
+    python benchmarks/onnx_nodes.py [--only REGEX] [--every N]
+
+It takes the tests on numeric tensors without control flow, and exits with status 1 if any gave a wrong result
+or a crash. Tests of one opset are joined into one model, since most of a small build is fixed cost.
+"""
+
+import argparse
+import collections
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+import tarfile
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.compose
+from onnx.backend.test.case.node import collect_testcases
+
+PROGRAM = os.environ.get("FUSEWRIGHT_PROGRAM", str(Path(__file__).parents[1] / "build/dev/bin/fusewright"))
+TESTS_PER_MODEL = 48
+PASSED, REFUSED, WRONG = "passed", "refused", "wrong"
+
+Outcomes = dict[str, tuple[str, str]]
+
+
+def is_in_scope(case: Any) -> bool:
+    graph = case.model.graph
+    types = [value.type for value in (*graph.input, *graph.output)]
+    return all(each.tensor_type.elem_type not in (0, onnx.TensorProto.STRING) for each in types) and not any(
+        attribute.HasField("g") for node in graph.node for attribute in node.attribute
+    )
+
+
+def cases_in_scope() -> list[Any]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return [case for case in collect_testcases(None) if is_in_scope(case)]  # type: ignore[arg-type]
+
+
+def as_numpy(value: Any) -> Any:
+    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+
+
+def as_stored(array: Any) -> Any:
+    """A type that NumPy lacks is a record named after it."""
+    is_own = array.dtype.type.__module__ == "numpy"
+    return array if is_own else array.view([(array.dtype.name, f"<u{array.dtype.itemsize}")])
+
+
+def difference(got: Any, wanted: Any, case: Any) -> str:
+    if got.dtype != as_stored(wanted).dtype or got.shape != wanted.shape:
+        return f"gave {got.dtype}{list(got.shape)}, not {wanted.dtype}{list(wanted.shape)}"
+    got = got.view(wanted.dtype)
+    if wanted.dtype.kind in "biu":
+        return "" if np.array_equal(got, wanted) else f"gave {got.ravel()[:8]}, not {wanted.ravel()[:8]}"
+    # The expected values of 16-bit tests round at each step, and an engine only where it stores. ONNX's own
+    # runner allows bfloat16 two units in the last place; here both get that, of the largest value.
+    unit = {"float16": 2**-10, "bfloat16": 2**-7}.get(wanted.dtype.name, 0)
+    got, wanted = got.astype(np.float64), wanted.astype(np.float64)
+    largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+    close = np.isclose(got, wanted, rtol=case.rtol, atol=case.atol + 2 * unit * largest, equal_nan=True)
+    return "" if close.all() else f"gave {got[~close][:4]}, not {wanted[~close][:4]}"
+
+
+def joined_model(cases: list[Any], folder: Path) -> None:
+    graph, inputs = onnx.GraphProto(), {}
+    for case in cases:
+        own = onnx.compose.add_prefix_graph(case.model.graph, f"{case.name}/")
+        graph.MergeFrom(own)
+        inputs |= {
+            port.name: as_stored(as_numpy(value))
+            for port, value in zip(own.input, case.data_sets[0][0], strict=True)
+        }
+    onnx.save(onnx.helper.make_model(graph, opset_imports=cases[0].model.opset_import), folder / "model.onnx")
+    np.savez(folder / "inputs.npz", **inputs)
+
+
+def run_together(cases: list[Any], folder: Path) -> Outcomes:
+    if not cases:
+        return {}
+    joined_model(cases, folder)
+    options = "--onnx model.onnx --npz inputs.npz --precision fp32 -o engine.tgz"
+    options += " --arch-spec cpu --budget 0 --no-benchmark"
+    result = subprocess.run(
+        [PROGRAM, "compile", *options.split(), "--json"], cwd=folder, capture_output=True, text=True
+    )
+    if result.returncode == 0:
+        with tarfile.open(folder / "engine.tgz") as archive:
+            captured = archive.extractfile("share/fusewright/captured/outputs.npz")
+            assert captured is not None
+            outputs = np.load(io.BytesIO(captured.read()))
+        outcomes = {}
+        for case in cases:
+            pairs = zip(case.model.graph.output, case.data_sets[0][1], strict=True)
+            fault = "; ".join(
+                filter(
+                    None,
+                    (
+                        difference(outputs[f"{case.name}/{port.name}"], as_numpy(wanted), case)
+                        for port, wanted in pairs
+                    ),
+                )
+            )
+            outcomes[case.name] = (WRONG if fault else PASSED, fault)
+        return outcomes
+
+    message = (
+        json.loads(result.stdout)["error"]["message"] if result.stdout else f"status {result.returncode}"
+    )
+    is_refusal = result.returncode == 2 and "on its sample" not in message
+    named = {
+        name: (REFUSED, line.strip())
+        for line in message.splitlines()
+        if is_refusal
+        for name in re.findall(r"'(test_\w+)/", line)[:1]
+    }
+    if named:
+        return named | run_together([case for case in cases if case.name not in named], folder)
+    if len(cases) == 1:
+        return {cases[0].name: (WRONG, message)}
+    return run_together(cases[: len(cases) // 2], folder) | run_together(cases[len(cases) // 2 :], folder)
+
+
+def run_cases(cases: list[Any]) -> Outcomes:
+    by_opset = collections.defaultdict(list)
+    for case in cases:
+        by_opset[str(case.model.opset_import)].append(case)
+    outcomes: Outcomes = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for group in by_opset.values():
+            for first in range(0, len(group), TESTS_PER_MODEL):
+                outcomes |= run_together(group[first : first + TESTS_PER_MODEL], Path(folder))
+    return outcomes
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="Run the tests whose names match")
+    parser.add_argument("--every", type=int, default=1, help="Run every Nth test")
+    arguments = parser.parse_args()
+    outcomes = run_cases(
+        [case for case in cases_in_scope() if re.search(arguments.only, case.name)][:: arguments.every]
+    )
+    for name, (outcome, cause) in sorted(outcomes.items(), key=lambda entry: entry[1][0]):
+        if outcome != PASSED:
+            print(f"{outcome} {name}: {cause}")
+    counts = collections.Counter(outcome for outcome, _ in outcomes.values())
+    print(f"ONNX {onnx.__version__}, {len(outcomes)} tests:")
+    for outcome in (PASSED, REFUSED, WRONG):
+        print(f"  {outcome}: {counts[outcome]} ({counts[outcome] / len(outcomes):.1%})")
+    return 1 if counts[WRONG] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""What `fusewright prepare` needs of a live model."""

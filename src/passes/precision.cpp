@@ -1,0 +1,61 @@
+#include "passes/precision.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/rewrite.h"
+#include "ir/shape.h"
+#include "passes/products.h"
+#include "passes/simplify.h"
+
+namespace fusewright {
+namespace {
+
+constexpr int64_t kSmallestNarrowedTable = 1 << 16;
+
+void narrow_weight(Value& weight, DType dtype) {
+  const int64_t count = max_elements(weight.shape);
+  const auto* wide = reinterpret_cast<const float*>(weight.data.data());
+  const auto magnitude = [](float value) { return std::isfinite(value) ? std::abs(value) : 0; };
+  if (count == 0 || std::isinf(round_to(dtype, std::ranges::max(std::span(wide, count), {}, magnitude))))
+    return;
+  std::string narrow(count * size_of(dtype), '\0');
+  for (int64_t index = 0; index < count; ++index) write_double(dtype, narrow.data(), index, wide[index]);
+  weight.data = std::move(narrow);
+  weight.dtype = dtype;
+}
+
+}  // namespace
+
+void narrow_products(Graph& graph, DType dtype) {
+  remove_dead_nodes(graph);
+  std::vector<bool> is_chosen(graph.values.size());
+  for (const Product& product : find_products(graph)) {
+    is_chosen[product.operand(0)] = is_chosen[product.operand(1)] = true;
+    std::optional<DType>& factor_type = graph.nodes[product.node].factor_type;
+    if (factor_type.value_or(DType::kF32) == DType::kF32) factor_type = dtype;
+  }
+  for (const Node& node : graph.nodes) {
+    const Expr loaded = node.kind == NodeKind::kMap ? node.body[0] : Expr(0);
+    if (loaded.is(Op::kLoad) && graph.values[loaded->payload].kind == ValueKind::kWeight &&
+        max_elements(graph.values[loaded->payload].shape) >= kSmallestNarrowedTable &&
+        std::ranges::any_of(loaded->operands, [](Expr subscript) { return subscript->reads_memory; })) {
+      is_chosen[loaded->payload] = true;
+    }
+  }
+  for (const GraphOutput& output : graph.outputs) is_chosen[output.value] = false;
+
+  const std::vector<const Node*> producers = producers_of_values(graph);
+  for (size_t id = 0; id < graph.values.size(); ++id) {
+    Value& value = graph.values[id];
+    if (!is_chosen[id] || value.dtype != DType::kF32) continue;
+    if (value.kind == ValueKind::kWeight) narrow_weight(value, dtype);
+    if (producers[id] != nullptr && producers[id]->kind == NodeKind::kMap) value.dtype = dtype;
+  }
+  Rewriter retype([&](Expr expr, const Index& index) {
+    return expr.is(Op::kLoad) ? graph.load(static_cast<ValueId>(expr->payload), index) : Expr();
+  });
+  for (Node& node : graph.nodes) node.body = retype(node.body);
+}
+
+}  // namespace fusewright
