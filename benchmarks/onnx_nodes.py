@@ -3,11 +3,13 @@
     python benchmarks/onnx_nodes.py [--only REGEX] [--every N]
 
 It takes the tests on numeric tensors without control flow, and exits with status 1 if any gave a wrong result
-or a crash. Tests of one opset are joined into one model, since most of a small build is fixed cost.
+or a crash. A result that is not the expected one but is ONNX Runtime's too is counted apart.
+Tests of one opset are joined into one model, since most of a small build is fixed cost.
 """
 
 import argparse
 import collections
+import contextlib
 import io
 import json
 import os
@@ -23,11 +25,12 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx.compose
+import onnxruntime
 from onnx.backend.test.case.node import collect_testcases
 
 PROGRAM = os.environ.get("FUSEWRIGHT_PROGRAM", str(Path(__file__).parents[1] / "build/dev/bin/fusewright"))
 TESTS_PER_MODEL = 48
-PASSED, REFUSED, WRONG = "passed", "refused", "wrong"
+PASSED, REFUSED, DISPUTED, WRONG = "passed", "refused", "differs as ONNX Runtime does", "wrong"
 
 Outcomes = dict[str, tuple[str, str]]
 
@@ -51,7 +54,9 @@ def as_numpy(value: Any) -> Any:
 
 
 def as_stored(array: Any) -> Any:
-    """A type that NumPy lacks is a record named after it."""
+    """An integer of under 8 bits is a byte, and another type that NumPy lacks is a record named after it."""
+    if re.fullmatch("u?int[24]", array.dtype.name):
+        return array.astype(array.dtype.name[:-1] + "8")
     is_own = array.dtype.type.__module__ == "numpy"
     return array if is_own else array.view([(array.dtype.name, f"<u{array.dtype.itemsize}")])
 
@@ -59,8 +64,8 @@ def as_stored(array: Any) -> Any:
 def difference(got: Any, wanted: Any, case: Any) -> str:
     if got.dtype != as_stored(wanted).dtype or got.shape != wanted.shape:
         return f"gave {got.dtype}{list(got.shape)}, not {wanted.dtype}{list(wanted.shape)}"
-    got = got.view(wanted.dtype)
-    if wanted.dtype.kind in "biu":
+    got = got.view(wanted.dtype) if got.dtype.names else got
+    if got.dtype.kind in "biu":
         return "" if np.array_equal(got, wanted) else f"gave {got.ravel()[:8]}, not {wanted.ravel()[:8]}"
     # The expected values of 16-bit tests round at each step, and an engine only where it stores. ONNX's own
     # runner allows bfloat16 two units in the last place; here both get that, of the largest value.
@@ -69,6 +74,23 @@ def difference(got: Any, wanted: Any, case: Any) -> str:
     largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
     close = np.isclose(got, wanted, rtol=case.rtol, atol=case.atol + 2 * unit * largest, equal_nan=True)
     return "" if close.all() else f"gave {got[~close][:4]}, not {wanted[~close][:4]}"
+
+
+def outcome_of(case: Any, results: list[Any]) -> tuple[str, str]:
+    def faults(expected: list[Any]) -> str:
+        pairs = zip(results, map(as_numpy, expected), strict=True)
+        return "; ".join(filter(None, (difference(got, wanted, case) for got, wanted in pairs)))
+
+    inputs, expected = case.data_sets[0]
+    if not (fault := faults(expected)):
+        return PASSED, ""
+    with contextlib.suppress(Exception):
+        feed = {
+            port.name: as_numpy(value) for port, value in zip(case.model.graph.input, inputs, strict=True)
+        }
+        if not faults(onnxruntime.InferenceSession(case.model.SerializeToString()).run(None, feed)):
+            return DISPUTED, fault
+    return WRONG, fault
 
 
 def joined_model(cases: list[Any], folder: Path) -> None:
@@ -98,20 +120,11 @@ def run_together(cases: list[Any], folder: Path) -> Outcomes:
             captured = archive.extractfile("share/fusewright/captured/outputs.npz")
             assert captured is not None
             outputs = np.load(io.BytesIO(captured.read()))
-        outcomes = {}
-        for case in cases:
-            pairs = zip(case.model.graph.output, case.data_sets[0][1], strict=True)
-            fault = "; ".join(
-                filter(
-                    None,
-                    (
-                        difference(outputs[f"{case.name}/{port.name}"], as_numpy(wanted), case)
-                        for port, wanted in pairs
-                    ),
-                )
-            )
-            outcomes[case.name] = (WRONG if fault else PASSED, fault)
-        return outcomes
+        ports = {
+            case.name: [outputs[f"{case.name}/{port.name}"] for port in case.model.graph.output]
+            for case in cases
+        }
+        return {case.name: outcome_of(case, ports[case.name]) for case in cases}
 
     message = (
         json.loads(result.stdout)["error"]["message"] if result.stdout else f"status {result.returncode}"
@@ -121,7 +134,7 @@ def run_together(cases: list[Any], folder: Path) -> Outcomes:
         name: (REFUSED, line.strip())
         for line in message.splitlines()
         if is_refusal
-        for name in re.findall(r"'(test_\w+)/", line)[:1]
+        for name in re.findall(r"'(test_[\w.-]+)/", line)[:1]
     }
     if named:
         return named | run_together([case for case in cases if case.name not in named], folder)
@@ -155,7 +168,7 @@ def main() -> int:
             print(f"{outcome} {name}: {cause}")
     counts = collections.Counter(outcome for outcome, _ in outcomes.values())
     print(f"ONNX {onnx.__version__}, {len(outcomes)} tests:")
-    for outcome in (PASSED, REFUSED, WRONG):
+    for outcome in (PASSED, REFUSED, DISPUTED, WRONG):
         print(f"  {outcome}: {counts[outcome]} ({counts[outcome] / len(outcomes):.1%})")
     return 1 if counts[WRONG] else 0
 

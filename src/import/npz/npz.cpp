@@ -36,10 +36,14 @@ struct Encoding {
 
 Encoding encoding_from(const std::string& description, std::string_view origin) {
   const std::vector<std::string> quoted = split(description, '\'');
+  const auto unknown = [&](const std::string& type) {
+    return input_error("{} has the type {}, which no engine takes", origin, printable(shortened(type, 30)));
+  };
   if (quoted.size() > 4 && quoted[0] == "[(" && quoted[4].starts_with(")]")) {
     const std::optional<DType> dtype = dtype_named(quoted[1]);
-    if (dtype && is_float(*dtype) && quoted[3].ends_with(fmt::format("u{}", size_of(*dtype))))
-      return {*dtype, quoted[3][0] == '>'};
+    if (!dtype || !is_float(*dtype) || !quoted[3].ends_with(fmt::format("u{}", size_of(*dtype))))
+      throw unknown(quoted[1]);
+    return {*dtype, quoted[3][0] == '>'};
   }
   if (quoted.size() < 3 || !quoted[0].empty() || quoted[1].size() < 2)
     throw input_error("{} holds records, not numbers. Save each field as its own array.", origin);
@@ -52,7 +56,7 @@ Encoding encoding_from(const std::string& description, std::string_view origin) 
   for (const auto& [known, dtype] : kTypeCodes) {
     if (code == known) return {dtype, quoted[1][0] == '>'};
   }
-  throw input_error("{} has the type '{}', which no engine takes", origin, printable(shortened(code, 20)));
+  throw unknown(code == "u8" ? "uint64" : code[0] == 'c' ? "complex" : code[0] == 'U' ? "text" : code);
 }
 
 std::optional<std::vector<int64_t>> shape_from(const std::string& text) {

@@ -20,6 +20,11 @@ ValueId Context::add_constant(const std::string& name, Array array) {
       {name, kind, array.dtype, {array.shape.begin(), array.shape.end()}, {}, std::move(array.bytes)});
 }
 
+ValueId Context::typed(ValueId value, int64_t type) {
+  if (narrow_bits(type)) narrow_types[value] = type;
+  return value;
+}
+
 Expr Context::add_symbol(const std::string& name, Interval range, int64_t example) {
   model.graph.symbols.push_back({name, range});
   model.example_sizes.push_back(std::clamp(example, range.low, range.high));
@@ -53,7 +58,9 @@ std::vector<Expr> Context::known_elements(ValueId value) {
 ValueId Context::folded(ValueId value) {
   const Shape shape = builder.shape(value);
   const DType dtype = builder.dtype(value);
-  if (!builder.is_fixed(value) || max_elements(shape) > (is_float(dtype) ? 1 : kLargestLiteral)) return value;
+  if (!builder.is_fixed(value) || narrow_types.contains(value) ||
+      max_elements(shape) > (is_float(dtype) ? 1 : kLargestLiteral))
+    return value;
   const auto elements = folder_.elements(value, 500);
   return elements ? literal(builder, shape, dtype, *elements) : value;
 }

@@ -4,6 +4,7 @@
 
 #include "import/onnx/folding.h"
 #include "import/onnx/importer.h"
+#include "import/ops/voxels.h"
 
 namespace fusewright::onnx {
 
@@ -13,6 +14,8 @@ class Context {
   explicit Context(const ImportOptions& options) : options(options) {}
 
   ValueId add_constant(const std::string& name, Array array);
+  // Gives `value`, having noted its ONNX type if the IR cannot tell that.
+  ValueId typed(ValueId value, int64_t type);
   Expr add_symbol(const std::string& name, Interval range, int64_t example);
 
   // Throws Unsupported if they depend on the data. If they depend on a small input, that is held to its
@@ -33,9 +36,11 @@ class Context {
   const ImportOptions& options;
   ImportedModel model;
   Builder builder{model.graph};
-  std::set<ValueId> widened_codes;  // Tensors whose integers have under 8 bits in the file.
+  std::map<ValueId, int64_t> narrow_types;  // Of the tensors whose integers have under 8 bits.
   int64_t max_voxels = 0;
-  std::map<std::string, std::vector<ValueId>> shared;  // What several operators need, by a description.
+  // What several sparse layers may share, by a description of it.
+  std::map<std::string, VoxelIndex> voxel_indices;
+  std::map<std::string, ValueId> strided_voxels;
 
  private:
   Folder folder_{model.graph};

@@ -67,13 +67,21 @@ Expr modulo(Operator& op, Expr a, Expr b) {
   return select(equal(remainder, 0), select(less(b, 0), real(-0.0, a->dtype), 0), remainder);
 }
 
-ValueId cast_to(Operator& op, DType dtype) {
+ValueId cast_to(Operator& op, const ElementType& type) {
+  const DType dtype = type.dtype;
   const bool saturates = op.flag("saturate", true) && is_float(dtype) && size_of(dtype) == 1;
   op.attribute("round_mode");  // It concerns a type that kernels lack.
-  if (dtype == op.dtype()) return op.input(0);
-  return op.builder.map(op.shape(), dtype, [&](const Index& index) {
-    return saturates ? saturated(op.at(0, index), dtype) : cast(op.at(0, index), dtype);
+  if (dtype == op.dtype() && !narrow_bits(type.number) && ElementType(op, 0).number == 0) return op.input(0);
+  const ValueId result = op.builder.map(op.shape(), dtype, [&](const Index& index) {
+    const Expr x = op.at(0, index);
+    if (!narrow_bits(type.number)) return saturates ? saturated(x, dtype) : cast(x, dtype);
+    // An integer wraps. ONNX leaves open what a float that does not fit gives.
+    const Expr above_lowest = cast(x, DType::kI32) - type.range().low;
+    const int64_t values = int64_t{1} << *narrow_bits(type.number);
+    const Expr wrapped = (above_lowest & (values - 1)) + type.range().low;
+    return is_float(x->dtype) ? select(in_range(above_lowest, values), wrapped, 0) : wrapped;
   });
+  return op.context.typed(result, type.number);
 }
 
 ValueId clip(Operator& op) {
@@ -214,9 +222,11 @@ void add_elementwise(Lowerings& table) {
   add_arithmetic(table);
   add_functions(table);
   add_activations(table);
-  define(table, "Identity", [](Operator& op) { return op.input(0); });
-  define(table, "Cast", [](Operator& op) { return cast_to(op, required_dtype(op.integer("to"))); });
-  define(table, "CastLike", [](Operator& op) { return cast_to(op, op.dtype(1)); });
+  define(table, "OptionalHasElement",
+         [](Operator& op) { return literal(op.builder, {}, DType::kBool, {boolean(op.has(0))}); });
+  define(table, "Identity OptionalGetElement", [](Operator& op) { return op.input(0); });
+  define(table, "Cast", [](Operator& op) { return cast_to(op, ElementType(op.integer("to"))); });
+  define(table, "CastLike", [](Operator& op) { return cast_to(op, {op, 1}); });
   define(table, "BitCast", [](Operator& op) {
     const DType dtype = required_dtype(op.integer("to"));
     require(size_of(dtype) == size_of(op.dtype()), "its types differ in width");

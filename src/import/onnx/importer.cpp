@@ -21,8 +21,9 @@ constexpr ValueId kRefused = -2;
 const Lowerings& onnx_lowerings() {
   static const Lowerings table = [] {
     Lowerings all;
-    for (const auto add : {add_elementwise, add_movement, add_indexing, add_reductions, add_linear,
-                           add_windows, add_attention, add_quantisation, add_resampling, add_recurrent}) {
+    for (const auto add :
+         {add_elementwise, add_movement, add_indexing, add_reductions, add_linear, add_windows, add_attention,
+          add_quantisation, add_resampling, add_recurrent, add_signals, add_selection, add_sparse}) {
       add(all);
     }
     return all;
@@ -79,9 +80,8 @@ class ModelImporter {
       return;
     }
     context_.builder.begin(tensor.name, {.op = "copy"});
-    const ValueId value = context_.folded(context_.add_constant(tensor.name, std::move(*tensor.array)));
-    if (!dtype_from(tensor.type)) context_.widened_codes.insert(value);
-    scope.values[tensor.name] = value;
+    const ValueId value = context_.add_constant(tensor.name, std::move(*tensor.array));
+    scope.values[tensor.name] = context_.folded(context_.typed(value, tensor.type));
   }
 
   Results add_operations(const Subgraph& graph, Scope& scope) {
@@ -177,7 +177,7 @@ class ModelImporter {
     if (value < 0)
       throw input_error("the model is damaged: nothing makes its output '{}'", printable(port.name));
     const DType dtype = context_.builder.dtype(value);
-    if (port.type != 0 && (dtype_from(port.type) != dtype || context_.widened_codes.contains(value))) {
+    if (port.type != 0 && dtype_from(port.type) != dtype) {
       throw input_error("the output '{}' is declared as {}, but is computed as {}", printable(port.name),
                         type_name(port.type), name_of(dtype));
     }

@@ -1,7 +1,9 @@
-// Operators whose subscripts come from a tensor.
+// Operators whose subscripts come from a tensor, and running totals.
 
 #include "import/onnx/operator.h"
 #include "import/ops/movement.h"
+#include "import/ops/reductions.h"
+#include "import/ops/scatters.h"
 
 namespace fusewright::onnx {
 namespace {
@@ -33,6 +35,14 @@ ValueId gather_elements(Operator& op) {
   });
 }
 
+// The subscripts that the second input lists along its last dimension.
+Index listed_subscripts(const Operator& op, const Index& outer, const Shape& extents) {
+  Index subscripts;
+  for (int each = 0; each < std::ssize(extents); ++each)
+    subscripts.push_back(subscript_from(op.at(1, concatenated(outer, {each})), extents[each]));
+  return subscripts;
+}
+
 ValueId gather_nd(Operator& op) {
   const size_t batch = op.integer("batch_dims", 0);
   const Shape outer = part_of(op.shape(1), 0, op.rank(1) - 1);
@@ -42,12 +52,62 @@ ValueId gather_nd(Operator& op) {
   const Shape extents = part_of(op.shape(), batch, batch + depth);
   op.check_subscripts(1, [&](const Index& index) { return chosen_by(index.back(), extents); });
   return reindexed(op.builder, op.input(0), shape, [&](const Index& index) {
-    Index source = part_of(index, 0, batch);
-    for (int64_t each = 0; each < depth; ++each)
-      source.push_back(
-          subscript_from(op.at(1, concatenated(part_of(index, 0, outer.size()), {each})), extents[each]));
-    return concatenated(source, part_of(index, outer.size()));
+    const Index listed = listed_subscripts(op, part_of(index, 0, outer.size()), extents);
+    return concatenated(concatenated(part_of(index, 0, batch), listed), part_of(index, outer.size()));
   });
+}
+
+ValueId scattered_into_first(Operator& op, const Updates& updates) {
+  const std::string reduction = op.choice("reduction", "none add min max");
+  return scattered(op.builder, op.input(0), updates,
+                   reduction == "none"  ? Combining::kReplace
+                   : reduction == "add" ? Combining::kAdd
+                   : reduction == "min" ? Combining::kMin
+                                        : Combining::kMax);
+}
+
+ValueId scatter_elements(Operator& op) {
+  const int axis = op.axis(0);
+  const Shape shape = op.shape();
+  require(op.rank(1) == op.rank(), "its operands differ in rank");
+  op.require_shape(2, op.shape(1));
+  op.check_subscripts(1, [&](const Index&) { return shape[axis]; });
+  const auto target = [&](Index step) {
+    const Expr chosen = subscript_from(op.at(1, step), shape[axis]);
+    for (size_t each = 0; each < step.size(); ++each) step[each] = minimum(step[each], shape[each] - 1);
+    return replaced(step, axis, chosen);
+  };
+  return scattered_into_first(op, {op.shape(1), target, std::bind_front(&Operator::at, &op, 2)});
+}
+
+ValueId scatter_nd(Operator& op) {
+  const Shape outer = part_of(op.shape(1), 0, op.rank(1) - 1);
+  const int64_t depth = known_size(op.shape(1).at(outer.size()));
+  op.require_shape(2, concatenated(outer, part_of(op.shape(), depth)));
+  const Shape extents = part_of(op.shape(), 0, depth);
+  op.check_subscripts(1, [&](const Index& index) { return chosen_by(index.back(), extents); });
+  const auto target = [&](const Index& step) {
+    return concatenated(listed_subscripts(op, part_of(step, 0, outer.size()), extents),
+                        part_of(step, outer.size()));
+  };
+  return scattered_into_first(
+      op, {concatenated(outer, part_of(op.shape(), depth)), target, std::bind_front(&Operator::at, &op, 2)});
+}
+
+ValueId running(Operator& op, const Monoid& monoid, int64_t dimension) {
+  require(op.rank() > 0, "its operand has no dimensions");
+  const int axis = normalised_dimension(dimension, op.rank());
+  const Expr extent = op.shape()[axis];
+  const bool is_reversed = op.flag("reverse");
+  const int64_t lag = op.flag("exclusive") ? 1 : 0;
+  const auto in_order = [&](ValueId value) {
+    return is_reversed ? sliced(op.builder, value, {axis, extent - 1, extent, -1}) : value;
+  };
+  const ValueId totals = scanned(op.builder, in_order(op.input(0)), axis, monoid);
+  return in_order(op.map([&](const Index& index) {
+    return select(less(index[axis], lag), monoid.identity[0],
+                  op.builder.at(totals, replaced(index, axis, index[axis] - lag)));
+  }));
 }
 
 ValueId one_hot(Operator& op) {
@@ -107,6 +167,14 @@ void add_indexing(Lowerings& table) {
   define(table, "Gather", gather);
   define(table, "GatherElements", gather_elements);
   define(table, "GatherND", gather_nd);
+  define(table, "ScatterElements Scatter", scatter_elements);
+  define(table, "ScatterND", scatter_nd);
+  for (const Op kind : {Op::kAdd, Op::kMul}) {
+    define(table, kind == Op::kAdd ? "CumSum" : "CumProd",
+           [=](Operator& op) { return running(op, simple_monoid(kind, op.dtype()), op.constants(1).at(0)); });
+  }
+  define(table, "LogCumSumExp",
+         [](Operator& op) { return running(op, log_sum_exp_monoid(op.dtype()), op.integer("axis", 0)); });
   define(table, "OneHot", one_hot);
   define(table, "ReverseSequence", reverse_sequence);
   define(table, "TensorScatter", tensor_scatter);

@@ -141,8 +141,8 @@ std::map<std::string, ValueId> add_inputs(Context& context, const Model& model) 
   InputSizes sizes(context, std::move(ports));
   std::map<std::string, ValueId> values;
   for (const Port& port : sizes.ports()) {
-    values[port.name] = context.builder.add_source(
-        {port.name, ValueKind::kInput, *dtype_from(port.type), sizes.shape_of(port)});
+    const Value input{port.name, ValueKind::kInput, *dtype_from(port.type), sizes.shape_of(port)};
+    values[port.name] = context.typed(context.builder.add_source(input), port.type);
   }
   return values;
 }

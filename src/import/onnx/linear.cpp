@@ -10,9 +10,12 @@ namespace fusewright::onnx {
 namespace {
 
 ValueId gemm(Operator& op) {
-  require(op.rank(0) == 2 && op.rank(1) == 2, "its operands are not matrices");
+  require(op.rank(1) == 2, "its second operand is not a matrix");
   const auto operand = [&](size_t input, const char* transposes) {
-    return op.flag(transposes) ? permuted(op.builder, op.input(input), {1, 0}) : op.input(input);
+    Integers order = dimensions_between(0, op.rank(input));
+    if (!op.flag(transposes) || order.size() < 2) return op.input(input);
+    std::swap(order.back(), order.end()[-2]);
+    return permuted(op.builder, op.input(input), order);
   };
   const ValueId left = operand(0, "transA");
   const ValueId product = matrix_product(op, left, operand(1, "transB"));

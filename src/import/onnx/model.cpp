@@ -316,8 +316,11 @@ class Parser {
 
 }  // namespace
 
-std::optional<DType> dtype_from(int64_t type) {
-  return facts_of_type(type).packed_bits == 0 ? facts_of_type(type).dtype : std::nullopt;
+std::optional<DType> dtype_from(int64_t type) { return facts_of_type(type).dtype; }
+
+std::optional<int> narrow_bits(int64_t type) {
+  const int bits = facts_of_type(type).packed_bits;
+  return bits > 0 ? std::optional(bits) : std::nullopt;
 }
 
 std::string type_name(int64_t type) { return facts_of_type(type).name; }

@@ -16,15 +16,15 @@ namespace fusewright::onnx {
 inline constexpr int kNewestOpset = 29;
 inline constexpr size_t kMostDimensions = 16;
 
-// Nothing for a type that kernels lack.
+// Nothing for a type that kernels lack. An integer of under 8 bits is held in a byte.
 std::optional<DType> dtype_from(int64_t type);
+std::optional<int> narrow_bits(int64_t type);  // Of such an integer.
 std::string type_name(int64_t type);
 
 struct Tensor {
   std::string name;
   int64_t type = 0;
-  // Absent for a type that kernels lack. Integers of under 8 bits are widened to bytes.
-  std::optional<Array> array;
+  std::optional<Array> array;  // Absent for a type that kernels lack.
 };
 
 struct Subgraph;

@@ -13,8 +13,21 @@ void require(bool condition, const char* otherwise) {
 }
 
 DType required_dtype(int64_t type) {
-  if (const std::optional<DType> dtype = dtype_from(type)) return *dtype;
-  throw Unsupported(fmt::format("kernels cannot hold {}", type_name(type)));
+  if (dtype_from(type) && !narrow_bits(type)) return *dtype_from(type);
+  throw Unsupported(fmt::format("it cannot give {}", type_name(type)));
+}
+
+ElementType::ElementType(int64_t type)
+    : dtype(narrow_bits(type) ? *dtype_from(type) : required_dtype(type)), number(type) {}
+
+ElementType::ElementType(const Operator& op, size_t input) : dtype(op.dtype(input)) {
+  if (op.context.narrow_types.contains(op.input(input))) number = op.context.narrow_types.at(op.input(input));
+}
+
+Interval ElementType::range() const {
+  const Interval whole = Interval::of(dtype);
+  const int unused = 8 - narrow_bits(number).value_or(8);
+  return {whole.low >> unused, whole.high >> unused};
 }
 
 Operator::Operator(Context& context, const Operation& operation, std::vector<ValueId> inputs, int64_t opset)
@@ -26,8 +39,9 @@ Operator::Operator(Context& context, const Operation& operation, std::vector<Val
 
 ValueId Operator::input(size_t input) const {
   if (!has(input)) throw Unsupported(fmt::format("its input {} is missing", input));
-  require(!context.widened_codes.contains(inputs_[input]) || operation_.type == "DequantizeLinear",
-          "only DequantizeLinear takes integers of under 8 bits");
+  require(!context.narrow_types.contains(inputs_[input]) || operation_.type.starts_with("Cast") ||
+              operation_.type.ends_with("uantizeLinear"),
+          "only casts and quantisation take integers of under 8 bits");
   return inputs_[input];
 }
 

@@ -10,7 +10,7 @@ using Integers = std::vector<int64_t>;
 using Results = std::vector<ValueId>;
 
 void require(bool condition, const char* otherwise);
-DType required_dtype(int64_t type);
+DType required_dtype(int64_t type);  // Refuses integers of under 8 bits.
 
 class Operator {
  public:
@@ -70,6 +70,17 @@ class Operator {
   std::set<std::string> used_;
 };
 
+// The type of a result that may be an integer of under 8 bits.
+struct ElementType {
+  explicit ElementType(int64_t type);
+  ElementType(const Operator& op, size_t input);
+
+  Interval range() const;
+
+  DType dtype;
+  int64_t number = 0;  // ONNX's, if it matters.
+};
+
 using Lowering = std::function<Results(Operator&)>;
 using Lowerings = std::map<std::string, Lowering>;
 
@@ -86,6 +97,9 @@ void add_attention(Lowerings& table);
 void add_quantisation(Lowerings& table);
 void add_resampling(Lowerings& table);
 void add_recurrent(Lowerings& table);
+void add_signals(Lowerings& table);
+void add_selection(Lowerings& table);
+void add_sparse(Lowerings& table);
 
 // Helpers that several of those share.
 

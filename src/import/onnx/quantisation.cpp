@@ -7,6 +7,8 @@
 namespace fusewright::onnx {
 namespace {
 
+constexpr int64_t kUint8 = 2;  // Among ONNX's types.
+
 using Placing = std::function<Index(const Index&)>;
 
 // Where an element's scale and zero point are: one for all, one per slice along an axis, or one per block.
@@ -23,28 +25,31 @@ Placing parameter_place(Operator& op) {
   };
 }
 
-Expr quantised(Expr scaled, Expr zero_point, DType dtype) {
+Expr quantised(Expr scaled, Expr zero_point, const ElementType& type) {
   const Expr code = math("rint", scaled) + promote(zero_point, scaled->dtype);
   const auto bound = [&](int64_t value) { return real(static_cast<double>(value), scaled->dtype); };
-  return cast(clamp(code, bound(lowest_integer(dtype)), bound(highest_integer(dtype))), dtype);
+  return cast(clamp(code, bound(type.range().low), bound(type.range().high)), type.dtype);
 }
 
 ValueId quantize_linear(Operator& op) {
   const Placing place = parameter_place(op);
   const int64_t named = op.integer("output_dtype", 0);
-  const DType dtype = named != 0 ? required_dtype(named) : op.has(2) ? op.dtype(2) : DType::kU8;
+  const ElementType type =
+      named == 0 && op.has(2) ? ElementType(op, 2) : ElementType(named != 0 ? named : kUint8);
+  const DType dtype = type.dtype;
   const int64_t precision = op.integer("precision", 0);
   const DType division = precision != 0 ? required_dtype(precision) : op.dtype(1);
   const bool saturates = op.flag("saturate", true);
   require(is_float(division), "its scale is not a float");
-  return op.builder.map(op.shape(), dtype, [&](const Index& index) {
+  const ValueId result = op.builder.map(op.shape(), dtype, [&](const Index& index) {
     const Expr scaled =
         cast(promote(op.at(0, index), division) / promote(op.at(1, place(index)), division), division);
     const Expr zero_point = op.has(2) ? op.at(2, place(index)) : integer(0, dtype);
-    if (!is_float(dtype)) return quantised(scaled, zero_point, dtype);
+    if (!is_float(dtype)) return quantised(scaled, zero_point, type);
     const Expr shifted = scaled + promote(zero_point, division);
     return saturates ? saturated(shifted, dtype) : cast(shifted, dtype);
   });
+  return op.context.typed(result, type.number);
 }
 
 ValueId dequantize_linear(Operator& op) {
@@ -68,13 +73,13 @@ Results dynamic_quantize_linear(Operator& op) {
   };
   const Expr low = extreme(Op::kMin);
   const Expr span = extreme(Op::kMax) - low;
-  const ValueId scale = literal(builder, {}, DType::kF32, {select(equal(span, 0), 1, span) / 255});
+  const ValueId scale = literal(builder, {}, DType::kF32, {select(equal(span, 0), 1, span / 255)});
   const ValueId zero_point =
-      literal(builder, {}, DType::kU8, {quantised(-low / builder.at(scale, {}), 0, DType::kU8)});
+      literal(builder, {}, DType::kU8, {quantised(-low / builder.at(scale, {}), 0, ElementType(kUint8))});
   return {builder.map(op.shape(), DType::kU8,
                       [&](const Index& index) {
                         return quantised(op.at(0, index) / builder.at(scale, {}), builder.at(zero_point, {}),
-                                         DType::kU8);
+                                         ElementType(kUint8));
                       }),
           scale, zero_point};
 }
@@ -105,7 +110,7 @@ ValueId requantised(Operator& op, ValueId sums, int left_axis, int right_axis) {
     const Expr sum =
         op.has(8) ? op.builder.at(sums, index) + op.at(8, {index.at(1)}) : op.builder.at(sums, index);
     const Expr factor = scale(1, left_axis) * scale(4, right_axis) / scale(6, left_axis);
-    return quantised(promote(sum, DType::kF32) * factor, along(op, 7, index, left_axis), op.dtype(7));
+    return quantised(promote(sum, DType::kF32) * factor, along(op, 7, index, left_axis), {op, 7});
   });
 }
 

@@ -108,6 +108,25 @@ ValueId along_axis(Operator& op, const std::function<ValueId(ValueId source, int
   return reshaped(op.builder, apply(reshaped(op.builder, op.input(0), shape), axis), op.shape());
 }
 
+// Leaving the largest term out of the sum keeps the digits of a logarithm that is near zero, as ONNX's tests
+// ask.
+ValueId log_softmax(Builder& builder, ValueId source, int axis) {
+  const ReducedDimensions over(builder.shape(source), {axis});
+  const Results best = arg_reduced(builder, over, Op::kMax, source);
+  const auto shifted = [&](const Index& index) {
+    return builder.at(source, index) - builder.at(best[0], index);
+  };
+  const ValueId rest = reduced(builder, over, Op::kAdd, builder.dtype(source), [&](const Index& index) {
+    const Expr is_best = equal(builder.at(best[1], index), cast(index.at(axis), builder.dtype(best[1])));
+    return select(is_best, shifted(index), math("exp", shifted(index)));
+  });
+  const ValueId logarithm = builder.map(over.kept(), builder.dtype(rest), [&](const Index& index) {
+    return math("log1p", builder.at(rest, index));
+  });
+  return builder.map(over.shape(), builder.dtype(source),
+                     [&](const Index& index) { return shifted(index) - builder.at(logarithm, index); });
+}
+
 ValueId hardmax(Operator& op) {
   return along_axis(op, [&](ValueId source, int axis) {
     const Shape shape = op.builder.shape(source);
@@ -336,13 +355,12 @@ void add_reductions(Lowerings& table) {
   add_plain_reductions(table);
   define(table, "ArgMax", [](Operator& op) { return arg_extreme(op, Op::kMax); });
   define(table, "ArgMin", [](Operator& op) { return arg_extreme(op, Op::kMin); });
-  for (const bool logarithm : {false, true}) {
-    define(table, logarithm ? "LogSoftmax" : "Softmax", [=](Operator& op) {
-      return along_axis(op, [&](ValueId source, int axis) {
-        return softmax(op.builder, source, axis, op.dtype(), logarithm);
-      });
-    });
-  }
+  define(table, "Softmax", [](Operator& op) {
+    return along_axis(
+        op, [&](ValueId source, int axis) { return softmax(op.builder, source, axis, op.dtype(), false); });
+  });
+  define(table, "LogSoftmax",
+         [](Operator& op) { return along_axis(op, std::bind_front(log_softmax, std::ref(op.builder))); });
   define(table, "Hardmax", hardmax);
   table["LayerNormalization"] = layer_normalization;
   table["BatchNormalization"] = batch_normalization;
@@ -362,7 +380,7 @@ void add_reductions(Lowerings& table) {
   define(table, "LRN", local_response_normalization);
   define(table, "NegativeLogLikelihoodLoss", [](Operator& op) { return likelihood_loss(op, op.input(0)); });
   table["SoftmaxCrossEntropyLoss"] = [](Operator& op) {
-    const ValueId logarithms = softmax(op.builder, op.input(0), 1, op.dtype(), true);
+    const ValueId logarithms = log_softmax(op.builder, op.input(0), 1);
     return Results{likelihood_loss(op, logarithms), logarithms};
   };
 }

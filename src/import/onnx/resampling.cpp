@@ -240,6 +240,43 @@ ValueId grid_sample(Operator& op) {
                         [&](const Index& index) { return sampled(index, part_of(index, 0, 2)); });
 }
 
+ValueId roi_align(Operator& op) {
+  const bool is_centred =
+      op.text("coordinate_transformation_mode", op.opset < 16 ? "" : "half_pixel") == "half_pixel";
+  const int64_t samples = op.integer("sampling_ratio", 0);
+  op.choice("mode", "avg");
+  require(samples > 0 && samples <= 64 && op.rank() == 4, "it needs images, and a fixed 'sampling_ratio'");
+  const Shape shape = {op.shape(2).at(0), op.shape()[1], op.integer("output_height", 1),
+                       op.integer("output_width", 1)};
+  op.require_shape(1, {shape[0], 4});
+  op.check_subscripts(2, [&](const Index&) { return op.shape()[0]; });
+  const Expr scale = real(op.number("spatial_scale", 1), op.dtype());
+  const Expr half = real(0.5, op.dtype());
+  // Each sample has two taps in each dimension.
+  const ValueId sums = op.builder.reduce(
+      shape, {2 * samples, 2 * samples}, simple_monoid(Op::kAdd, op.dtype()),
+      [&](const Index& index, const Index& step) {
+        Index source = {subscript_from(op.at(2, {index[0]}), op.shape()[0]), index[1]};
+        Expr weight = real(1, op.dtype());
+        for (const int axis : {0, 1}) {
+          const Expr start = op.at(1, {index[0], 1 - axis}) * scale;
+          const Expr span = op.at(1, {index[0], 3 - axis}) * scale - start;
+          const Expr share = (promote(index[2 + axis] * samples + step[axis] / 2, op.dtype()) + half) /
+                             promote(shape[2 + axis] * samples, op.dtype());
+          const Expr x = is_centred ? start - half + share * span : start + share * maximum(span, 1);
+          const Expr extent = promote(op.shape()[2 + axis], op.dtype());
+          const Expr inside = clamp(x, 0, extent - 1);
+          const Expr place = math("floor", inside) + promote(step[axis] % 2, op.dtype());
+          weight = select(less(x, -1) | less(extent, x), 0,
+                          weight * interpolation_weight(place - inside, std::nullopt));
+          source.push_back(nearest_inside(place, op.shape()[2 + axis]));
+        }
+        return std::vector{weight * op.at(0, source)};
+      })[0];
+  return op.builder.map(shape, op.dtype(),
+                        [&](const Index& index) { return op.builder.at(sums, index) / (samples * samples); });
+}
+
 ValueId affine_grid(Operator& op) {
   const bool aligns = op.flag("align_corners");
   const Shape space = part_of(op.sizes(1), 2);
@@ -263,6 +300,7 @@ void add_resampling(Lowerings& table) {
   define(table, "Resize", [](Operator& op) { return Resizer(op, op.opset < 11).run(); });
   define(table, "Upsample", [](Operator& op) { return Resizer(op, true).run(); });
   define(table, "GridSample", grid_sample);
+  define(table, "RoiAlign", roi_align);
   define(table, "AffineGrid", affine_grid);
 }
 

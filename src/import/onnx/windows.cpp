@@ -7,6 +7,7 @@
 #include "import/onnx/operator.h"
 #include "import/ops/movement.h"
 #include "import/ops/scalars.h"
+#include "import/ops/scatters.h"
 
 namespace fusewright::onnx {
 namespace {
@@ -167,6 +168,23 @@ ValueId lp_pool(Operator& op) {
   });
 }
 
+ValueId max_unpool(Operator& op) {
+  const Sliding sliding = sliding_attributes(op, op.integers("kernel_shape"));
+  Shape shape = part_of(op.shape(), 0, 2);
+  for (size_t each = 0; each < sliding.behind.size(); ++each)
+    shape.push_back((op.shape().at(2 + each) - 1) * sliding.window.stride[each] + sliding.reach(each) -
+                    sliding.window.padding[each] - sliding.behind[each]);
+  if (op.has(2)) shape = op.sizes(2);
+  const Expr count = element_count(shape);
+  op.require_shape(1, op.shape());
+  op.check_subscripts(1, [&](const Index&) { return count; });
+  const Updates updates{op.shape(),
+                        [&](const Index& step) { return Index{subscript_from(op.at(1, step), count)}; },
+                        std::bind_front(&Operator::at, &op, 0)};
+  const ValueId zeros = op.builder.map({count}, op.dtype(), [](const Index&) { return Expr(0); });
+  return reshaped(op.builder, scattered(op.builder, zeros, updates, Combining::kReplace), shape);
+}
+
 // A transposed convolution whose weight puts each row of the columns at its own place in the block.
 ValueId columns_to_image(Operator& op) {
   const Integers block = op.constants(2);
@@ -228,6 +246,7 @@ void add_windows(Lowerings& table) {
   define(table, "ConvTranspose", conv_transpose);
   table["MaxPool"] = max_pool_node;
   define(table, "AveragePool", average_pool_node);
+  define(table, "MaxUnpool", max_unpool);
   define(table, "LpPool", lp_pool);
   define(table, "Col2Im", columns_to_image);
   table["CausalConvWithState"] = causal_convolution;

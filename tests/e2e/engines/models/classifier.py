@@ -1,13 +1,14 @@
+import fusewright
 import torch
 from torch import nn
-
-import fusewright
 
 
 class Model(nn.Module):
     def __init__(self):
         super().__init__()
-        self.stem = nn.Sequential(nn.Conv2d(3, 16, 3, stride=2, padding=1), nn.BatchNorm2d(16), nn.ReLU(inplace=True))
+        self.stem = nn.Sequential(
+            nn.Conv2d(3, 16, 3, stride=2, padding=1), nn.BatchNorm2d(16), nn.ReLU(inplace=True)
+        )
         self.mix = nn.Conv2d(16, 16, 3, padding=1, groups=2)
         self.norm = nn.LayerNorm(16)
         self.attend = nn.MultiheadAttention(16, 2, batch_first=True)
