@@ -147,6 +147,7 @@ class Handler(BaseHTTPRequestHandler):
             }[self.path]
             check(body)
             step = model.script.pop(0)
+            step = step() if callable(step) else step
         except Exception as error:
             model.faults.append(f"{error!r} in {self.path}: {json.dumps(body['messages'])[-2000:]}")
             step = Refuse(400, "the script cannot answer this")
@@ -180,6 +181,7 @@ class ScriptedModel(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def play(self, *steps):
+        """A step that depends on earlier results is a function that gives it."""
         self.script += steps
 
     def last_message(self, request=-1):

@@ -68,3 +68,37 @@ def test_deploy_generate_and_show_the_speedup(fusewright, model, pool):
     assert shown.endswith("not to be relied on: 999x\n") and "worker_deploy" in model.last_message(1)
     (job,) = pool.call("GET", "jobs")[1]["jobs"]
     assert (job["command"], job["state"]) == ("generate", "succeeded")
+
+
+def test_deploy_compile_two_precisions_and_compare(fusewright, model, pool):
+    files = {"onnx": "build/model.onnx", "npz": "build/inputs.npz"}
+    preparing = call(
+        "prepare",
+        model="model.py",
+        frames=8,
+        onnx_out=files["onnx"],
+        npz_out=files["npz"],
+        reference_out="build/reference.npz",
+    )
+    options = files | ON_THE_WORKER | {"budget": 0, "detach": True}
+    compiling = [
+        *call("compile", precision=["fp16"], output="build/fp16.tgz", **options).calls,
+        *call(
+            "compile", precision=["int8"], output="build/int8.tgz", dataset_path=files["npz"], **options
+        ).calls,
+    ]
+
+    def waiting():
+        ids = [message["content"].strip() for message in model.requests[-1]["body"]["messages"][-2:]]
+        return Say(calls=[("jobs_get", {"id": one, "target": "pool", "wait": True}) for one in ids])
+
+    verifying = call("verify", reference="build/reference.npz", engine=["build/fp16.tgz", "build/int8.tgz"])
+    model.play(call("read_skill", name="compile-and-compare"), *DEPLOYING, preparing, Say(calls=compiling))
+    model.play(waiting, verifying, Say("Both are there."))
+    shown = fusewright(
+        "agent", "--yes", "Deploy a worker to gpu-box, compile at fp16 and int8, compare"
+    ).stdout
+
+    comparison = fusewright("verify", "build/reference.npz", "build/fp16.tgz", "build/int8.tgz").stdout
+    assert shown.endswith(comparison + "Both are there.\n") and "int8" in comparison
+    assert [job["state"] for job in pool.call("GET", "jobs")[1]["jobs"]] == ["succeeded"] * 2
