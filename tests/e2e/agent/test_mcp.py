@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from fleet_services import eventually
+from fleet_services import ADMIN_TOKEN, Router, eventually
 from mcp import Client, StdioServerParameters
 
 MODEL = """import torch
@@ -110,3 +110,28 @@ def test_bad_messages_get_errors_and_the_server_goes_on(fusewright):
     *errors, last = map(json.loads, result.stdout.splitlines())
     assert [one["error"]["code"] for one in errors] == list(codes.values())
     assert (last, result.returncode) == ({"jsonrpc": "2.0", "id": "last", "result": {}}, 0)
+
+
+def test_cancelling_a_call_cancels_its_remote_job(fusewright, tmp_path_factory):
+    router = Router([fusewright.path], tmp_path_factory.mktemp("router") / "log", env=fusewright.environment)
+
+    def newest_job_is(state):
+        return eventually(lambda: router.call("GET", "jobs")[1]["jobs"][0]["state"] == state)
+
+    async def session():
+        async with connect(fusewright) as client:
+            await client.call_tool("workspaces_create", {"name": "far", "target": "pool"})
+            echoed = await client.call_tool("workspaces_exec", {"name": "far", "command": "echo there"})
+            assert echoed.content[0].text.endswith("there\n")
+            stuck = asyncio.create_task(
+                client.call_tool("workspaces_exec", {"name": "far", "command": "sleep 600"})
+            )
+            await asyncio.to_thread(newest_job_is, "running")
+            stuck.cancel()
+            await asyncio.to_thread(newest_job_is, "cancelled")
+
+    try:
+        fusewright("targets", "add", "pool", router.url, "--token", ADMIN_TOKEN)
+        asyncio.run(session())
+    finally:
+        router.kill()
