@@ -237,7 +237,8 @@ def test_the_shell_edits_lines_asks_and_survives_ctrl_c(fusewright, model, slow_
     shell.type("\x1b[A\n")
     assert "answered 401" in shell.type("last\n")
     assert "Alive." in shell.type("\x04")
-    assert shell.status() == 0 and not Path(f"/proc/{child}").exists()
+    assert shell.status() == 0
+    eventually(lambda: not Path(f"/proc/{child}").exists(), "the killed child to be reaped")
     assert (model.last_message(0), model.last_message(5)) == ("write é", "check")
     assert "did not allow" in model.last_message(1) and (fusewright.folder / "new.txt").read_text() == "héllo"
 
