@@ -95,7 +95,7 @@ def generate(
     gpu: int | None = None,
     target: str | None = None,
 ) -> Generated:
-    """Does what `fusewright generate` does, for a model file, a .pt2, or a live module with example inputs."""
+    """Does what `fusewright generate` does, for a file, or for a live module with example inputs."""
     if isinstance(model, str | os.PathLike) != (example_inputs is None):
         raise FusewrightError("Give example_inputs with a live module, and none with a file.", 2)
     options = {"output": os.fspath(output), "backend": backend, "mode": mode, "dynamic": dynamic}

@@ -1,8 +1,10 @@
 #include "commands/table.h"
 
+#include "commands/assist/assist.h"
 #include "commands/baseline.h"
 #include "commands/corpus.h"
 #include "commands/doctor.h"
+#include "commands/engines.h"
 #include "commands/evaluate.h"
 #include "commands/fleet/fleet.h"
 #include "commands/generate.h"
@@ -23,9 +25,10 @@ std::vector<Command> command_table() {
   table.push_back(roofline_command());
   table.push_back(profile_run_command());
   table.push_back(profile_analyze_command());
+  for (Command& command : engine_commands()) table.push_back(std::move(command));
   for (Command& command : corpus_commands()) table.push_back(std::move(command));
   for (Command& command : judging_commands()) table.push_back(std::move(command));
-  return with_fleet(std::move(table));
+  return with_language_model(with_fleet(std::move(table)));
 }
 
 }  // namespace fusewright
