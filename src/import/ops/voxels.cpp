@@ -6,6 +6,7 @@ namespace fusewright {
 namespace {
 
 constexpr int64_t kCellsPerWord = 32;
+constexpr int64_t kWordsPerScan = 1024;
 
 Expr as_int32(Expr value) { return cast(value, DType::kI32); }
 
@@ -45,10 +46,22 @@ Shape words_for(const Shape& grid) {
   return {ceil_div(element_count(grid), kCellsPerWord)};
 }
 
+// A scan runs along one row in order, so the words are cut into rows that can be scanned side by side.
 VoxelIndex with_totals(Builder& builder, const Shape& grid, ValueId bits) {
-  return {grid, bits,
-          builder.scan(builder.shape(bits), 0, simple_monoid(Op::kAdd, DType::kI32),
-                       [&](const Index& word) { return std::vector{bits_set(builder.at(bits, word))}; })[0]};
+  const Expr words = builder.shape(bits)[0];
+  const Expr rows = ceil_div(words, kWordsPerScan);
+  const Monoid sum = simple_monoid(Op::kAdd, DType::kI32);
+  const ValueId in_rows = builder.scan({rows, kWordsPerScan}, 1, sum, [&](const Index& index) {
+    const Expr word = index[0] * kWordsPerScan + index[1];
+    return std::vector{select(less(word, words), bits_set(builder.at(bits, {word})), 0)};
+  })[0];
+  const ValueId before_rows = builder.scan({rows}, 0, sum, [&](const Index& row) {
+    return std::vector{select(less(0, row[0]), builder.at(in_rows, {row[0] - 1, kWordsPerScan - 1}), 0)};
+  })[0];
+  return {grid, bits, builder.map({words}, DType::kI32, [&](const Index& word) {
+            const Expr row = word[0] / kWordsPerScan;
+            return builder.at(before_rows, {row}) + builder.at(in_rows, {row, word[0] % kWordsPerScan});
+          })};
 }
 
 // Each voxel, and each window that may hold it. Without dilation few of a window's taps can lie on it.

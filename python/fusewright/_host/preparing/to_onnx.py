@@ -33,6 +33,24 @@ def require_exporter() -> None:
         ) from None
 
 
+def scatter_mean(
+    base: torch.Tensor,
+    dimension: int,
+    index: torch.Tensor,
+    source: torch.Tensor,
+    reduce: str,
+    *,
+    include_self: bool = True,
+) -> Any:
+    """ONNX has no such reduction, and PyTorch's exporter writes a plain scatter in its place."""
+    if reduce != "mean":
+        return NotImplemented
+    counts = torch.full_like(base, include_self).scatter_add(dimension, index, torch.ones_like(source))
+    sums = (base if include_self else torch.zeros_like(base)).scatter_add(dimension, index, source)
+    rounding = None if base.is_floating_point() else "floor"
+    return torch.where(counts == 0, base, sums.div(counts.clamp(min=1), rounding_mode=rounding))
+
+
 def traced(
     path: Path, model: FlatModel, inputs: Tensors, sizes: list[FreeSize]
 ) -> torch.export.ExportedProgram:
@@ -53,7 +71,10 @@ def traced(
         blaming_user(f"{path}: Model.forward cannot be traced", TRACING_ADVICE),
         sparse.as_custom_operators(),
     ):
-        return torch.export.export(model, tuple(inputs.values()), dynamic_shapes=shapes, strict=False)
+        program = torch.export.export(model, tuple(inputs.values()), dynamic_shapes=shapes, strict=False)
+        if any("scatter_reduce" in str(node.target) for node in program.graph.nodes):
+            program = program.run_decompositions({torch.ops.aten.scatter_reduce.two: scatter_mean})
+        return program
 
 
 def count_sites_by_shape(graph: Any) -> None:
