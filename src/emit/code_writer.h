@@ -38,6 +38,11 @@ class CodeWriter {
   // Defines whatever the expressions share or read, and gives the text of each.
   std::vector<std::string> values(const std::vector<Expr>& roots);
   std::string value(Expr expr) { return values({expr})[0]; }
+  // The same, safe to put beside an operator.
+  std::string operand(Expr expr) {
+    const std::string text = value(expr);
+    return text.find(' ') == std::string::npos ? text : "(" + text + ")";
+  }
 
   // The same, but what is not yet a name or a constant gets one.
   std::vector<std::string> named_values(const std::vector<Expr>& roots);

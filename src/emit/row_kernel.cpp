@@ -70,7 +70,7 @@ Expr RowKernelWriter::write_gpu_blocks() {
     row = fmt::format("minimum<{}>({}, {})", type, row, code_.value(rows.count - 1));
   }
   code_.line("const {} row = {};", type, row);
-  if (overshoots && sweeps_.scatters) code_.line("if (row >= {}) return;", code_.value(rows.count));
+  if (overshoots && sweeps_.scatters) code_.line("if (row >= {}) return;", code_.operand(rows.count));
   enter_row(rows);
   if (schedule_.repeats > 1) code_.close();
   return blocks * cluster;
@@ -85,7 +85,7 @@ Expr RowKernelWriter::write_cpu_blocks() {
     if (rows.count == whole && rows.first == 0) {
       code_.open(fmt::format("for (i64 row = first_block; row < minimum<i64>(end_block, {}); ++row)", count));
     } else {
-      code_.open(fmt::format("for (int row = 0; row < (end_block > {} ? {} : 0); ++row)", code_.value(whole),
+      code_.open(fmt::format("for (int row = 0; row < (end_block > {} ? {} : 0); ++row)", code_.operand(whole),
                              count));
     }
     enter_row(rows);

@@ -30,7 +30,7 @@ class ScanKernelWriter : public RowKernelWriter {
     const std::vector<std::string> so_far =
         declare_accumulators(own.reductions, "_so_far", schedule_.along_columns ? 1 : lanes_);
     code_.hoist(own.expressions(), {lane, column});
-    const Expr inside = open_steps(columns, "0", code_.value(steps_of(columns)));
+    const Expr inside = open_steps(columns, "0", code_.operand(steps_of(columns)));
     const std::string if_inside = inside.is_constant(1) ? "" : fmt::format("if ({})", code_.value(inside));
     const std::vector<std::string> here = declare_accumulators(own.reductions, "_here", lanes_);
     const std::vector<std::string> in_lane = subscripted(here, lane == 0 ? "0" : "lane");

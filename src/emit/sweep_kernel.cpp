@@ -91,7 +91,7 @@ class SweepKernelWriter : public RowKernelWriter {
     };
     const bool uses_subtotals = !schedule_.resident && steps->range.high > 2 * kStepsPerSubtotal &&
                                 std::ranges::any_of(sweep.reductions, sums_floats);
-    const std::string count = code_.value(schedule_.resident ? Expr(steps->range.high) : steps);
+    const std::string count = code_.operand(schedule_.resident ? Expr(steps->range.high) : steps);
     if (uses_subtotals)
       code_.open(fmt::format("for ({} start = 0; start < {}; start += {})", c_type(columns.count + 2048),
                              count, kStepsPerSubtotal));
