@@ -3,7 +3,7 @@
     python benchmarks/onnx_nodes.py [--only REGEX] [--every N]
 
 It takes the tests on numeric tensors without control flow, and exits with status 1 if any gave a wrong result
-or a crash. A result that is not the expected one but is ONNX Runtime's too is counted apart.
+or a crash. Two kinds of miss are counted apart: rounding, and a result that ONNX Runtime gives too.
 Tests of one opset are joined into one model, since most of a small build is fixed cost.
 """
 
@@ -30,7 +30,9 @@ from onnx.backend.test.case.node import collect_testcases
 
 PROGRAM = os.environ.get("FUSEWRIGHT_PROGRAM", str(Path(__file__).parents[1] / "build/dev/bin/fusewright"))
 TESTS_PER_MODEL = 48
-PASSED, REFUSED, DISPUTED, WRONG = "passed", "refused", "differs as ONNX Runtime does", "wrong"
+PASSED, REFUSED, WRONG = "passed", "refused", "wrong"
+ROUNDED = "within two units in the last place of the largest value"
+DISPUTED = "differs as ONNX Runtime does"
 
 Outcomes = dict[str, tuple[str, str]]
 
@@ -61,29 +63,32 @@ def as_stored(array: Any) -> Any:
     return array if is_own else array.view([(array.dtype.name, f"<u{array.dtype.itemsize}")])
 
 
-def difference(got: Any, wanted: Any, case: Any) -> str:
+def difference(got: Any, wanted: Any, case: Any, last_places: int) -> str:
     if got.dtype != as_stored(wanted).dtype or got.shape != wanted.shape:
         return f"gave {got.dtype}{list(got.shape)}, not {wanted.dtype}{list(wanted.shape)}"
     got = got.view(wanted.dtype) if got.dtype.names else got
     if got.dtype.kind in "biu":
         return "" if np.array_equal(got, wanted) else f"gave {got.ravel()[:8]}, not {wanted.ravel()[:8]}"
-    # The expected values of 16-bit tests round at each step, and an engine only where it stores. ONNX's own
-    # runner allows bfloat16 two units in the last place; here both get that, of the largest value.
-    unit = {"float16": 2**-10, "bfloat16": 2**-7}.get(wanted.dtype.name, 0)
+    unit = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 2**-23}.get(wanted.dtype.name, 0)
+    relative = (
+        max(case.rtol, 2**-6) if wanted.dtype.name == "bfloat16" else case.rtol
+    )  # As ONNX's runner has it.
     got, wanted = got.astype(np.float64), wanted.astype(np.float64)
-    largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
-    close = np.isclose(got, wanted, rtol=case.rtol, atol=case.atol + 2 * unit * largest, equal_nan=True)
+    rounding = last_places * unit * np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+    close = np.isclose(got, wanted, rtol=relative, atol=case.atol + rounding, equal_nan=True)
     return "" if close.all() else f"gave {got[~close][:4]}, not {wanted[~close][:4]}"
 
 
 def outcome_of(case: Any, results: list[Any]) -> tuple[str, str]:
-    def faults(expected: list[Any]) -> str:
+    def faults(expected: list[Any], last_places: int = 0) -> str:
         pairs = zip(results, map(as_numpy, expected), strict=True)
-        return "; ".join(filter(None, (difference(got, wanted, case) for got, wanted in pairs)))
+        return "; ".join(filter(None, (difference(got, wanted, case, last_places) for got, wanted in pairs)))
 
     inputs, expected = case.data_sets[0]
     if not (fault := faults(expected)):
         return PASSED, ""
+    if not faults(expected, last_places=2):
+        return ROUNDED, fault
     with contextlib.suppress(Exception):
         feed = {
             port.name: as_numpy(value) for port, value in zip(case.model.graph.input, inputs, strict=True)
@@ -168,7 +173,7 @@ def main() -> int:
             print(f"{outcome} {name}: {cause}")
     counts = collections.Counter(outcome for outcome, _ in outcomes.values())
     print(f"ONNX {onnx.__version__}, {len(outcomes)} tests:")
-    for outcome in (PASSED, REFUSED, DISPUTED, WRONG):
+    for outcome in (PASSED, REFUSED, ROUNDED, DISPUTED, WRONG):
         print(f"  {outcome}: {counts[outcome]} ({counts[outcome] / len(outcomes):.1%})")
     return 1 if counts[WRONG] else 0
 

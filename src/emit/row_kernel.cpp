@@ -85,8 +85,8 @@ Expr RowKernelWriter::write_cpu_blocks() {
     if (rows.count == whole && rows.first == 0) {
       code_.open(fmt::format("for (i64 row = first_block; row < minimum<i64>(end_block, {}); ++row)", count));
     } else {
-      code_.open(fmt::format("for (int row = 0; row < (end_block > {} ? {} : 0); ++row)", code_.operand(whole),
-                             count));
+      code_.open(fmt::format("for (int row = 0; row < (end_block > {} ? {} : 0); ++row)",
+                             code_.operand(whole), count));
     }
     enter_row(rows);
     code_.close();

@@ -160,33 +160,35 @@ ValueId non_max_suppression(Operator& op) {
           "it may keep over 4096 boxes of a class; take the best few with top-k first");
   const Expr most_overlap = op.has(3) ? op.scalar(3) : real(0, op.dtype());
   const Monoid best = arg_monoid(Op::kMax, op.dtype(1), DType::kI32);
-  ValueId state = builder.map(shape, DType::kI32, [&](const Index& index) {
-    return op.has(4) ? select(less(op.scalar(4), op.at(1, index)), 0, -1) : Expr(0);
+  // States are stored last box first. Otherwise all rounds would fuse into one kernel of quadratic length.
+  const auto mirrored = [&](const Index& index) { return replaced(index, 2, shape[2] - 1 - index[2]); };
+  ValueId states = builder.map(shape, DType::kI32, [&](const Index& index) {
+    return op.has(4) ? select(less(op.scalar(4), op.at(1, mirrored(index))), 0, -1) : Expr(0);
   });
+  const auto state = [&](const Index& box) { return builder.at(states, mirrored(box)); };
   for (int64_t round = 0; round < rounds; ++round) {
     const ValueId picks =
         builder.reduce({shape[0], shape[1], 1}, {shape[2]}, best, [&](const Index& index, const Index& step) {
           const Index box = replaced(index, 2, step[0]);
-          const Expr is_left = equal(builder.at(state, box), 0);
+          const Expr is_left = equal(state(box), 0);
           return std::vector{select(is_left, op.at(1, box), best.identity[0]),
                              select(is_left, cast(step[0], DType::kI32), best.identity[1])};
         })[1];
-    state = builder.map(shape, DType::kI32, [&](const Index& index) {
-      const Expr own = builder.at(state, index);
-      const Expr pick = builder.at(picks, index);
-      const Expr is_covered = less(
-          most_overlap, overlap_ratio(op, by_centres, index[0], index[2], subscript_from(pick, shape[2])));
-      const Expr if_left = select(equal(pick, cast(index[2], DType::kI32)), 1, select(is_covered, -1, 0));
-      return select(equal(own, 0), cast(if_left, DType::kI32), select(less(own, 0), own, own + 1));
+    states = builder.map(shape, DType::kI32, [&](const Index& index) {
+      const Index box = mirrored(index);
+      const Expr pick = builder.at(picks, box);
+      const Expr overlap = overlap_ratio(op, by_centres, box[0], box[2], subscript_from(pick, shape[2]));
+      const Expr if_left =
+          select(equal(pick, cast(box[2], DType::kI32)), 1, select(less(most_overlap, overlap), -1, 0));
+      return select(equal(state(box), 0), cast(if_left, DType::kI32),
+                    select(less(state(box), 0), -1, state(box) + 1));
     });
   }
   const Shape slots = {shape[0], shape[1], std::max<int64_t>(rounds, 1)};
   const ValueId boxes = builder.scatter(
       slots, shape, Op::kMax, DType::kI32,
-      [&](const Index& step) {
-        return replaced(step, 2, subscript_from(rounds - builder.at(state, step), slots[2]));
-      },
-      [&](const Index& step) { return select(less(0, builder.at(state, step)), step[2], -1); });
+      [&](const Index& step) { return replaced(step, 2, subscript_from(rounds - state(step), slots[2])); },
+      [&](const Index& step) { return select(less(0, state(step)), step[2], -1); });
   const Selection kept(op, element_count(slots),
                        [&](Expr place) { return less_equal(0, builder.at(boxes, unflatten(place, slots))); });
   return builder.map({kept.count(), 3}, DType::kI64, [&](const Index& index) {

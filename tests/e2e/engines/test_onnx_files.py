@@ -38,7 +38,8 @@ def test_a_sample_of_the_backend_node_tests(fusewright):
 
 def test_shape_arithmetic_functions_and_branches_at_opset_11(fusewright):
     text = """
-    net (float[batch, length, 6] x) => (float[?, ?] y, float[?, ?, ?] tail) <int64 one = {1}, int64[1] rest = {-1}, int64[1] first = {1},
+    net (float[batch, length, 6] x) => (float[?, ?] y, float[?, ?, ?] tail)
+        <int64 one = {1}, int64[1] rest = {-1}, int64[1] first = {1},
         int64[1] end = {9223372036854775807}, int64 zero = {0}, int64 three = {3}> {
       shape = Shape(x)
       length = Gather(shape, one)
@@ -52,8 +53,9 @@ def test_shape_arithmetic_functions_and_branches_at_opset_11(fusewright):
       y = Reshape(shifted, target)
       rank = Size(shape)
       is_three = Equal(rank, three)
-      tail = If (is_three) <then_branch = yes () => (float[?, ?, ?] a) { cut = Slice(x, first, end, first) a = Softmax(cut) },
-                            else_branch = no () => (float[?, ?, ?] b) { b = Identity(x) }>
+      tail = If (is_three) <
+        then_branch = yes () => (float[?, ?, ?] a) { cut = Slice(x, first, end, first) a = Softmax(cut) },
+        else_branch = no () => (float[?, ?, ?] b) { b = Identity(x) }>
     }
     <domain: "local", opset_import: ["": 11]>
     Leak <slope> (p, q) => (r) { sum = Add(p, q) r = LeakyRelu <alpha: float = @slope> (sum) }"""
@@ -65,13 +67,15 @@ def test_shape_arithmetic_functions_and_branches_at_opset_11(fusewright):
 
 def test_edge_rules(fusewright):
     text = """
-    net (float[2] a, float[2] b, float[1] five, float[1, 1, 4, 4] image) => (float[2] least, float[1] most, float[2] rounded, float[?, ?, ?, ?] pooled)
+    net (float[2] a, float[2] b, float[1] five, float[1, 1, 4, 4] image)
+        => (float[2] least, float[1] most, float[2] rounded, float[?, ?, ?, ?] pooled)
         <int64[1, 1] place = {0}, float[1] one = {1}> {
       least = Min(a, b)
       most = ScatterND <reduction = "max"> (five, place, one)
       half = Cast <to = 10> (b)
       rounded = Cast <to = 1> (half)
-      pooled = AveragePool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1, count_include_pad = 1> (image)
+      pooled = AveragePool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1],
+                            ceil_mode = 1, count_include_pad = 1> (image)
     }"""
     inputs = {"a": np.float32([np.nan, 1]), "b": np.float32([2049, np.nan]), "five": np.float32([5])}
     inputs["image"] = np.arange(1, 17, dtype=np.float32).reshape(1, 1, 4, 4)

@@ -6,15 +6,17 @@ import torch
 from engine_tools import QUICKLY, Unpacked, compile_model, floats, prepare, save_model
 
 pytestmark = pytest.mark.xdist_group("engine_sparse")
-CUBE = "batch_size = 1, spatial_shape = [12, 12, 12], kernel_shape = [3, 3, 3], pads = [1, 1, 1], dilations = [1, 1, 1]"
+GRID = "batch_size = 1, spatial_shape = [12, 12, 12]"
+CUBE = f"{GRID}, kernel_shape = [3, 3, 3], pads = [1, 1, 1], dilations = [1, 1, 1]"
 TWO_LAYERS = f"""
-net (float[voxels, 1] x, int32[voxels, 4] at) => (float[voxels, 1] same, int32[?, 4] sites, float[?, 1] wide, float[?, ?, ?, ?, ?] map) {{
+net (float[voxels, 1] x, int32[voxels, 4] at)
+    => (float[voxels, 1] same, int32[?, 4] sites, float[?, 1] wide, float[?, ?, ?, ?, ?] map) {{
   near = fusewright.SparseNeighbours <{CUBE}, strides = [1, 1, 1]> (at, at)
   same = fusewright.SparseConv (x, near, ones)
   sites = fusewright.SparseSites <{CUBE}, strides = [1, 1, 1]> (at)
   table = fusewright.SparseNeighbours <{CUBE}, strides = [1, 1, 1]> (at, sites)
   wide = fusewright.SparseConv (x, table, filter)
-  map = fusewright.SparseToDense <batch_size = 1, spatial_shape = [12, 12, 12]> (wide, sites)
+  map = fusewright.SparseToDense <{GRID}> (wide, sites)
 }}"""
 FILTER = floats(1, 3, 3, 3, 1)
 THREE = {"x": np.float32([[1], [2], [4]]), "at": np.int32([[0, 0, 0, 0], [0, 0, 0, 1], [0, 5, 5, 5]])}
@@ -39,7 +41,7 @@ def test_values_are_those_of_a_dense_convolution(engine):
     outputs = engine(**THREE)
     assert outputs["same"].ravel().tolist() == [3, 3, 4]
     dense = torch.zeros(1, 1, 12, 12, 12)
-    dense[0, 0, *THREE["at"][:, 1:].T] = torch.from_numpy(THREE["x"][:, 0])
+    dense[0, 0][tuple(THREE["at"][:, 1:].T)] = torch.from_numpy(THREE["x"][:, 0])
     wanted = torch.conv3d(dense, torch.from_numpy(FILTER).movedim(4, 1), padding=1)
     np.testing.assert_allclose(outputs["map"], wanted, atol=1e-6)
     assert outputs["sites"].tolist() == wanted[:, 0].nonzero().tolist()
