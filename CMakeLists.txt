@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(fusewright VERSION 0.1.0 LANGUAGES CXX)
 
 option(FUSEWRIGHT_TESTS "Build the C++ tests" OFF)
+option(FUSEWRIGHT_FUZZ "Build the libFuzzer targets, with Clang" OFF)
 option(FUSEWRIGHT_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -27,4 +28,8 @@ if(FUSEWRIGHT_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)
   add_subdirectory(tests/shim)
+endif()
+
+if(FUSEWRIGHT_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()

@@ -58,12 +58,11 @@ ValueId gather_nd(Operator& op) {
 }
 
 ValueId scattered_into_first(Operator& op, const Updates& updates) {
-  const std::string reduction = op.choice("reduction", "none add min max");
+  using enum Combining;
+  static const std::map<std::string, Combining> kinds = {
+      {"none", kReplace}, {"add", kAdd}, {"mean", kMean}, {"min", kMin}, {"max", kMax}};
   return scattered(op.builder, op.input(0), updates,
-                   reduction == "none"  ? Combining::kReplace
-                   : reduction == "add" ? Combining::kAdd
-                   : reduction == "min" ? Combining::kMin
-                                        : Combining::kMax);
+                   kinds.at(op.choice("reduction", "none add mean min max")));
 }
 
 ValueId scatter_elements(Operator& op) {

@@ -24,7 +24,7 @@ constexpr const char* kUsage = R"(Runs the Fusewright engine in the folder above
   --output FILE.npz   Write the outputs
   --benchmark         Time whole runs, with the inputs already on the device
   --profile-layers    Time each kernel
-  --runs N            How many runs to time (default: 5 to 200, for about a second)
+  --runs N            How many runs to time (default: 3 to 200, for about a second)
   --engine FOLDER     Run another unpacked engine
   --gpu-id N          Which GPU to use
   --json              Print the report as JSON
@@ -60,10 +60,9 @@ int number_option(const DemoOptions& options, const std::string& name, int least
   return number;
 }
 
-Json profile_layers(Engine& engine, TimingEffort effort) {
+Json profile_layers(Engine& engine, const TimingEffort& effort) {
   const EngineProgram& program = engine.program();
   std::vector<double> seconds;
-  effort.warm_up_runs = 0;
   const size_t runs = CpuTimer().time([&] { engine.run(&seconds); }, effort).samples_us.size();
   const double total = std::accumulate(seconds.begin(), seconds.end(), 0.0);
   Json layers = Json::array();
@@ -99,7 +98,8 @@ std::string report_text(const Json& report) {
 
 std::string run_demo(const DemoOptions& options) {
   if (options.contains("--help")) return kUsage;
-  TimingEffort effort{.warm_up_runs = 1, .min_runs = 5, .max_runs = 200, .seconds = 1};
+  // The run that gives the outputs is the warm-up.
+  TimingEffort effort{.warm_up_runs = 0, .min_runs = 3, .max_runs = 200, .seconds = 1};
   if (options.contains("--runs")) effort.min_runs = effort.max_runs = number_option(options, "--runs", 1);
   const Path folder = options.contains("--engine")
                           ? Path(options.at("--engine"))

@@ -87,10 +87,10 @@ def test_edge_rules(fusewright):
 
 def test_suppression_returns_its_true_rows(fusewright):
     text = """net (float[2, 300, 4] boxes, float[2, 3, 300] scores) => (int64[?, 3] kept)
-        <int64[1] most = {20}, float[1] overlap = {0.3}, float[1] least = {1.5}> {
+        <int64[1] most = {6}, float[1] overlap = {0.3}, float[1] least = {1.5}> {
       kept = NonMaxSuppression(boxes, scores, most, overlap, least) }"""
     frames = [
-        {"boxes": floats(2, 300, 4), "scores": floats(2, 3, 300, seed=1) + shift} for shift in (0, 2, -9)
+        {"boxes": floats(2, 300, 4), "scores": floats(2, 3, 300, seed=1) + shift} for shift in (-0.6, 2, -9)
     ]
     save_model(fusewright.folder, text, frames[0])
     engine = compiled(fusewright)
