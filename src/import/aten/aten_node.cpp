@@ -52,6 +52,10 @@ bool AtenNode::is_tensor(const std::string& name) {
   return has(name) && find(name)->kind == ArgumentKind::kTensor;
 }
 
+bool AtenNode::is_loaded_scalar(const std::string& name) {
+  return has(name) && find(name)->kind == ArgumentKind::kLoadedScalar;
+}
+
 void AtenNode::ignore(std::initializer_list<const char*> names) { read_.insert(names.begin(), names.end()); }
 
 std::optional<std::string> AtenNode::unread_argument() const {

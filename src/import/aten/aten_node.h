@@ -23,6 +23,7 @@ class AtenNode {
 
   bool has(const std::string& name);  // Given, and not None.
   bool is_tensor(const std::string& name);
+  bool is_loaded_scalar(const std::string& name);  // As `.item()` gives.
   void ignore(std::initializer_list<const char*> names);
   std::optional<std::string> unread_argument() const;
 

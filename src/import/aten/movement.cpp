@@ -25,7 +25,11 @@ Slice slice_argument(AtenNode& node, ValueId whole, const Shape& part) {
 
 Slice selected_argument(AtenNode& node, ValueId whole) {
   const int dimension = node.dimension("dim", node.builder.rank(whole));
-  return {dimension, from_either_end(node.size("index"), node.builder.shape(whole).at(dimension)), 1};
+  const Expr extent = node.builder.shape(whole).at(dimension);
+  return {dimension,
+          node.is_loaded_scalar("index") ? subscript_from(node.operand("index", {}, DType::kI64), extent)
+                                         : from_either_end(node.size("index"), extent),
+          1};
 }
 
 std::vector<ValueId> split_with_sizes(AtenNode& node) {

@@ -128,7 +128,8 @@ Moments moments(Builder& builder, const ReducedDimensions& over, ValueId source)
     const ValueId total = builder.map(chunks.across.kept(), dtype, [&](const Index& index) {
       return at(within, index) + at(between.squared_deviations, index) * *length;
     });
-    return {reshaped(builder, between.mean, over.kept()), reshaped(builder, total, over.kept())};
+    const auto kept = [&](ValueId value) { return reshaped(builder, value, over.kept()); };
+    return {kept(between.mean), kept(total), kept(between.rough_mean), kept(between.mean_correction)};
   }
   // The deviations from a first mean add up to its error, which matters when the data is far from zero.
   const Expr count = promote(over.count(), dtype);
@@ -139,12 +140,13 @@ Moments moments(Builder& builder, const ReducedDimensions& over, ValueId source)
   const ValueId excess = reduced(builder, over, Op::kAdd, dtype, deviation);
   const ValueId squares = reduced(builder, over, Op::kAdd, dtype,
                                   [&](const Index& index) { return deviation(index) * deviation(index); });
-  const auto correction = [&](const Index& index) { return at(excess, index) / count; };
-  return {builder.map(over.kept(), dtype,
-                      [&](const Index& index) { return at(rough, index) + correction(index); }),
-          builder.map(over.kept(), dtype, [&](const Index& index) {
-            return maximum(at(squares, index) - at(excess, index) * correction(index), 0);
-          })};
+  const auto per_row = std::bind_front(&Builder::map, &builder, over.kept(), dtype);
+  const ValueId correction = per_row([&](const Index& index) { return at(excess, index) / count; });
+  return {per_row([&](const Index& index) { return at(rough, index) + at(correction, index); }),
+          per_row([&](const Index& index) {
+            return maximum(at(squares, index) - at(excess, index) * at(correction, index), 0);
+          }),
+          rough, correction};
 }
 
 ValueId scanned(Builder& builder, ValueId source, int dimension, const Monoid& monoid) {

@@ -38,6 +38,12 @@ std::vector<ValueId> arg_reduced(Builder& builder, const ReducedDimensions& over
 struct Moments {
   ValueId mean;
   ValueId squared_deviations;  // Their sum.
+  ValueId rough_mean;  // These two add up to the mean, and hold more of its digits than one float can.
+  ValueId mean_correction;
+
+  Expr deviation(const Builder& builder, Expr element, const Index& index) const {
+    return element - builder.at(rough_mean, index) - builder.at(mean_correction, index);
+  }
 };
 
 Moments moments(Builder& builder, const ReducedDimensions& over, ValueId source);

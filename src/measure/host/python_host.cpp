@@ -19,8 +19,10 @@ std::span<const EmbeddedFile> python_host_files();
 namespace {
 
 // The first entry of the search path would be the working folder, whose files could hide Python's own.
+// An editable install's finder would hide the package that this build carries.
 constexpr const char* kStartHost =
     "import sys; sys.path[:1] = [sys.argv.pop(), *filter(None, sys.path[:1])]; "
+    "sys.meta_path.sort(key=lambda finder: 'editable' in finder.__module__); "
     "from fusewright._host.serve import main; main()";
 
 Path unpack_package() {

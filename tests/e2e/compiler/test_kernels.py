@@ -121,7 +121,9 @@ def test_one_layer_both_decodes_and_prefills(generate, models, backend):
     skinny = [sum("skinny" in step.get("schedule", "") for step in case["steps"]) for case in cases]
     assert skinny == [2, 2, 0]
     model, new, _ = generated.pair()
-    assert len(generated.module.PROGRAM.prepared) <= 4, "the cases share their packed weights"
+    assert [each.name for each in generated.module.PROGRAM.prepared].count("codes") == 2, (
+        "the cases share them"
+    )
     with torch.device(backend):
         for length, past in [(1, 77), (5, 1), (16, 9), (17, 100), (41, 3)]:
             inputs = torch.randn(1, length, 64), torch.randn(1, 2, past, 32), torch.randn(1, 2, past, 32)

@@ -48,9 +48,13 @@ class Samples(torch.nn.ModuleList):
         return [sample(always) for sample in self]
 
 
-def is_plain(sample):
-    """The others rewrite a weight or multiply as they scatter."""
-    return not sample.kwargs.get("max_norm") and sample.kwargs.get("reduce") != "multiply"
+def stays_a_call(name, sample):
+    return (
+        sample.kwargs.get("max_norm")
+        or sample.kwargs.get("reduce") == "multiply"
+        or (name == "index_put" and sample.args[0][0].dtype == torch.bool)
+        or (name.endswith("grid_sample") and sample.input.dim() == 5)
+    )
 
 
 def chosen_samples(names):
@@ -58,10 +62,10 @@ def chosen_samples(names):
 
     for op in (op for op in op_db if op.full_name in names):
         dtype = next((each for each in (DTYPE, torch.int64) if op.supports_dtype(each, "cpu")), None)
-        samples = (
-            [Sample(op, each) for each in op.sample_inputs("cpu", dtype) if is_plain(each)] if dtype else []
-        )
-        yield from random.Random(f"{SEED} {op.full_name}").sample(samples, min(SAMPLES, len(samples)))
+        samples = op.sample_inputs("cpu", dtype) if dtype else []
+        samples = [each for each in samples if not stays_a_call(op.full_name, each)]
+        chosen = random.Random(f"{SEED} {op.full_name}").sample(samples, min(SAMPLES, len(samples)))
+        yield from (Sample(op, each) for each in chosen)
 
 
 @pytest.mark.parametrize("part", range(PARTS))

@@ -45,7 +45,7 @@ LOWERED_DIRECTLY = (
 ALSO_DECOMPOSED = (
     *(f"upsample_{kind}.vec" for kind in ("linear1d", "bilinear2d", "trilinear3d", "bicubic2d")),
     *(f"upsample_nearest{rank}d.vec" for rank in (1, 2, 3)),
-    "grid_sampler_2d.default",
+    *("grid_sampler_2d.default", "addmv.default", "dist.default"),
 )
 
 
