@@ -9,7 +9,6 @@
 #include "base/version.h"
 
 namespace fusewright {
-namespace {
 
 std::string value_name(const Option& option) {
   if (!option.value_name.empty()) return option.value_name;
@@ -26,6 +25,8 @@ std::string value_name(const Option& option) {
       return "PATH";
   }
 }
+
+namespace {
 
 // Values are collected as text: the registry checks them, so that every face says the same of a bad one.
 void declare_option(CLI::App& app, const Option& option, Json& given) {

@@ -16,4 +16,6 @@ struct Invocation {
 
 Invocation parse_command_line(const std::vector<Command>& commands, int argc, const char* const* argv);
 
+std::string value_name(const Option& option);  // What stands for its value in the help: "FILE".
+
 }  // namespace fusewright

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "cli/command_line.h"
 #include "cli/completions.h"
+#include "cli/manual.h"
 #include "cli/terminal_progress.h"
 #include "commands/table.h"
 #include "jobs/job.h"
@@ -41,6 +42,7 @@ int run(int argc, char** argv) {
     std::vector<Command> commands = command_table();
     commands.push_back(serve_command(commands));
     commands.push_back(completions_command(commands));
+    commands.push_back(manual_command(commands));
     invocation = parse_command_line(commands, argc, argv);
     if (invocation.command == nullptr) {
       print(stdout, invocation.help);

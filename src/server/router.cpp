@@ -4,7 +4,9 @@
 
 #include "base/embedded.h"
 #include "base/version.h"
+#include "commands/fleet/fleet.h"
 #include "jobs/fields.h"
+#include "server/web_app.h"
 #include "support/crypto.h"
 
 namespace fusewright {
@@ -37,19 +39,23 @@ void check_worker_version(const Exchange& exchange) {
 
 }  // namespace
 
-Router::Router(const RouterSettings& settings, std::vector<Command> job_commands, Progress& log)
-    : commands_(std::move(job_commands)),
+Router::Router(const RouterSettings& settings, std::vector<Command> table, Progress& log)
+    : table_(std::move(table)),
+      job_commands_(job_commands(table_)),
       queue_(open_database(settings.database, settings.folder), settings.policy),
       files_(settings.folder / "files"),
       tokens_(queue_.database()),
-      guard_(tokens_, settings.host_names),
+      sessions_(queue_.database()),
+      guard_(tokens_, sessions_, settings.host_names),
       api_{.guard = [this](Exchange& exchange, Access access) { guard_.check(exchange, access); },
            .on_answered = [this](int status) { ++answers_by_status_.at(status); }},
       upkeep_([this, &log](const std::stop_token& stop) { keep_up(stop, log); }) {
-  add_job_routes(api_, queue_, files_, commands_);
+  add_job_routes(api_, queue_, files_, job_commands_);
   add_worker_routes();
   add_token_routes();
   add_service_routes();
+  add_workbench_routes(api_, files_, table_);
+  add_web_app_routes(api_, sessions_);
 }
 
 void Router::add_worker_routes() {

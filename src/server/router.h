@@ -19,11 +19,12 @@ struct RouterSettings {
 // The API over a job store, and the store's upkeep.
 class Router {
  public:
-  Router(const RouterSettings& settings, std::vector<Command> job_commands, Progress& log);
+  Router(const RouterSettings& settings, std::vector<Command> table, Progress& log);
 
   Api& api() { return api_; }  // More routes may be added before it is served.
   JobQueue& queue() { return queue_; }
   TokenStore& tokens() { return tokens_; }
+  SessionStore& sessions() { return sessions_; }
   const Guard& guard() const { return guard_; }
 
  private:
@@ -33,10 +34,11 @@ class Router {
   std::string metrics();
   void keep_up(const std::stop_token& stop, Progress& log);
 
-  std::vector<Command> commands_;
+  std::vector<Command> table_, job_commands_;
   JobQueue queue_;
   FileStore files_;
   TokenStore tokens_;
+  SessionStore sessions_;
   Guard guard_;
   Api api_;
   std::array<std::atomic<int64_t>, 600> answers_by_status_{};

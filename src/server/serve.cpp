@@ -8,6 +8,7 @@
 #include "jobs/worker/worker.h"
 #include "server/listener.h"
 #include "server/router.h"
+#include "support/process.h"
 #include "support/settings.h"
 
 namespace fusewright {
@@ -64,8 +65,24 @@ WorkerSettings own_worker_settings(const Arguments& arguments, const Path& folde
   return settings;
 }
 
+// The ticket goes after the #, which a browser sends to no server or proxy.
+std::string app_link(Router& router, const std::string& url, bool signs_in) {
+  const std::optional<std::string> ticket = signs_in ? router.sessions().admin_ticket() : std::nullopt;
+  return url + (ticket ? "/#ticket=" + *ticket : "/");
+}
+
+// The browser gets a session of its own, so it outlives the child that is returned.
+std::unique_ptr<ChildProcess> open_in_browser(const std::string& link, Progress& log) {
+  const std::string browser = environment_variable("BROWSER").value_or("xdg-open");
+  if (!find_program(browser) || !find_program("setsid")) {
+    log.note(fmt::format("No browser was opened, since {} was not found. Set BROWSER, or open the link yourself.", browser));
+    return nullptr;
+  }
+  return std::make_unique<ChildProcess>(ProcessOptions{.command = {"setsid", "--fork", "--wait", browser, link}});
+}
+
 // Returns after SIGTERM, once the router's own worker has drained.
-void run_until_stopped(Worker* worker, const std::string& url, Progress& log) {
+void run_until_stopped(Worker* worker, const std::function<void()>& announce) {
   std::atomic<bool> stopping = false;
   const InterruptOverride drain([&](int signal) { return signal == SIGTERM && !stopping.exchange(true); });
   std::future<void> working;
@@ -75,7 +92,7 @@ void run_until_stopped(Worker* worker, const std::string& url, Progress& log) {
   };
   for (bool announced = false; !stopping && !worker_ended(); std::this_thread::sleep_for(Seconds(0.02))) {
     if (announced || (worker != nullptr && !worker->has_registered())) continue;
-    log.note("Listening on " + url);
+    announce();
     announced = true;
   }
   if (worker == nullptr) return;
@@ -88,6 +105,7 @@ Report run_router(const Arguments& arguments, const std::vector<Command>& comman
   Url address = parse_url("http://" + arguments.text("listen"));
   if (address.host.empty() || address.port < 0)
     throw input_error("--listen takes HOST:PORT, such as 127.0.0.1:8470");
+  const bool is_private = is_loopback(address.host) && !arguments.has("allow-host");
   std::optional<TlsContext> tls = tls_for(arguments, address);
   Descriptor socket = listen_tcp(address.host, address.port);
 
@@ -112,15 +130,24 @@ Report run_router(const Arguments& arguments, const std::vector<Command>& comman
   take_secret_variable("FUSEWRIGHT_DATABASE");
 
   const std::string url = (tls ? "https://" : "http://") + address.authority();
+  const std::optional<std::string> first_token = router.tokens().create_first();
   remember_router(
       router.tokens(),
       {.name = kOwnRouterTarget, .url = url, .authorities = tls ? read_file(arguments.path("tls-cert")) : ""},
-      router.tokens().create_first(), log);
+      first_token, log);
   Listener listener(std::move(socket), std::move(tls), router.api());
   std::optional<Worker> worker;
   if (arguments.flag("worker"))
     worker.emplace(own_worker_settings(arguments, settings.folder, router, listener, log), log);
-  run_until_stopped(worker ? &*worker : nullptr, url, log);
+  // A shared router's log has more readers than its admin.
+  const bool signs_in = first_token || is_private || arguments.flag("open");
+  const std::string link = app_link(router, url, signs_in);
+  std::unique_ptr<ChildProcess> opener;
+  run_until_stopped(worker ? &*worker : nullptr, [&] {
+    log.note(fmt::format("The web app{}: {}", link.ends_with('/') ? "" : ", by a link that signs in once", link));
+    log.note("Listening on " + url);
+    if (arguments.flag("open")) opener = open_in_browser(app_link(router, url, true), log);
+  });
   listener.close_all();
   router.queue().wake_all_requests();
   return {.data = {{"schema_version", 1}, {"url", url}}, .text = "The router has stopped.\n"};
@@ -131,7 +158,7 @@ Report run_router(const Arguments& arguments, const std::vector<Command>& comman
 Command serve_command(const std::vector<Command>& table) {
   using enum OptionKind;
   return {.name = "serve",
-          .summary = "Run a router, which queues jobs for workers, and a worker of its own",
+          .summary = "Run a router, which queues jobs for workers, with the web app and a worker of its own",
           .example =
               "fusewright serve --listen 0.0.0.0:8470 --tls-cert cert.pem --tls-key key.pem --allow-host "
               "gpus.example.org",
@@ -142,6 +169,7 @@ Command serve_command(const std::vector<Command>& table) {
                    .value_name = "HOST:PORT",
                    .from_settings = true,
                    .default_value = "127.0.0.1:8470"},
+                  {.name = "open", .kind = kFlag, .help = "Open the web app in a browser, signed in"},
                   database_option(),
                   router_folder_option(),
                   {.name = "worker",
@@ -179,8 +207,8 @@ Command serve_command(const std::vector<Command>& table) {
                    .default_value = "7",
                    .minimum = 1e-5},
               },
-          .run = [commands = job_commands(table)](const Arguments& arguments, Progress& log) {
-            return run_router(arguments, commands, log);
+          .run = [table](const Arguments& arguments, Progress& log) {
+            return run_router(arguments, table, log);
           }};
 }
 

@@ -60,6 +60,7 @@ Json Exchange::read_json() {
 
 std::string Exchange::begin_response(int status, HttpHeaders headers) {
   status_ = status;
+  headers.merge(reply_headers);
   headers.insert({{kVersionHeader, std::string(version())},
                   {"cache-control", "no-store"},
                   {"x-content-type-options", "nosniff"},

@@ -30,6 +30,7 @@ class Exchange {
   std::map<std::string, std::string> query;
   std::string id;  // What stood at the route's {...}.
   Caller caller;
+  HttpHeaders reply_headers;  // Added to the response, whatever it is.
 
   std::string query_text(const std::string& key) const;
   int64_t query_integer(const std::string& key, int64_t fallback) const;

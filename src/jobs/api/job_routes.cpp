@@ -61,15 +61,16 @@ void add_file_routes(Api& api, const FileStore& files) {
                           }
                           exchange.reply_json({{"missing", missing}});
                         }});
-  api.routes.push_back(
-      {"PUT", "/api/v1/files/{sha256}", Access::kAnyToken, [&](Exchange& exchange) {
-         files.path_of(exchange.id);
-         const uint64_t size = exchange.head.content_length.value_or(0);
-         if (size <= FileStore::kMaxFileBytes) files.check_room(size);
-         files.add([&](const ByteSink& sink) { exchange.read_body(FileStore::kMaxFileBytes, sink); },
-                   exchange.id);
-         exchange.reply_json({{"sha256", exchange.id}}, 201);
-       }});
+  const auto store = [&](Exchange& exchange) {
+    if (!exchange.id.empty()) files.path_of(exchange.id);
+    const uint64_t size = exchange.head.content_length.value_or(0);
+    if (size <= FileStore::kMaxFileBytes) files.check_room(size);
+    const std::string hash =
+        files.add([&](const ByteSink& sink) { exchange.read_body(FileStore::kMaxFileBytes, sink); }, exchange.id);
+    exchange.reply_json({{"sha256", hash}}, 201);
+  };
+  api.routes.push_back({"POST", "/api/v1/files", Access::kAnyToken, store});
+  api.routes.push_back({"PUT", "/api/v1/files/{sha256}", Access::kAnyToken, store});
   api.routes.push_back({"GET", "/api/v1/files/{sha256}", Access::kAnyToken,
                         [&](Exchange& exchange) { exchange.reply_file(files.path_of(exchange.id)); }});
 }

@@ -12,12 +12,13 @@
 #include "jobs/file_io.h"
 #include "jobs/job.h"
 #include "jobs/run/piped_child.h"
+#include "support/partial_results.h"
 #include "support/settings.h"
 
 namespace fusewright {
 namespace {
 
-class EventWriter : public Progress {
+class EventWriter : public Progress, public PartialResults {
  public:
   // Takes over standard output, so that nothing a command prints can be mistaken for an event.
   EventWriter() : output_(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)) {
@@ -38,6 +39,9 @@ class EventWriter : public Progress {
 
   void stage(std::string_view title) override { send({{"type", "stage"}, {"title", title}}); }
   void note(std::string_view message) override { send({{"type", "note"}, {"message", message}}); }
+  void partial_result(std::string_view name, const Json& value) override {
+    send({{"type", "partial"}, {"name", name}, {"value", value}});
+  }
   void advance(int64_t done, int64_t total) override {
     if (done < total && now_ms() - last_advance_ < 200) return;
     last_advance_ = now_ms();

@@ -1,6 +1,8 @@
 // The user's side of the queue, and its upkeep. leases.cpp has the worker's side.
 #include "jobs/store/job_queue.h"
 
+#include <algorithm>
+
 #include "jobs/fields.h"
 
 namespace fusewright {
@@ -10,12 +12,13 @@ using namespace queue_detail;
 namespace {
 
 constexpr const char* kRecordColumns =
-    "id, command, owner, state, attempt, worker, submitted_at, started_at, finished_at";
+    "id, command, owner, state, attempt, worker, submitted_at, started_at, finished_at, subject";
 
 Json job_record(const SqlRow& row) {
   const auto time = [](const std::string& text) { return text == "0" ? Json() : Json(std::stoll(text)); };
   return {{"id", row[0]},
           {"command", row[1]},
+          {"subject", row[9]},
           {"owner", row[2]},
           {"state", row[3]},
           {"attempt", std::stoll(row[4])},
@@ -23,6 +26,17 @@ Json job_record(const SqlRow& row) {
           {"submitted_at", time(row[6])},
           {"started_at", time(row[7])},
           {"finished_at", time(row[8])}};
+}
+
+// The name of the first input file that an option names, by which a list can tell jobs apart.
+std::string subject_of(const JobSpec& job) {
+  for (const Json& value : job.options) {
+    if (!value.is_string()) continue;
+    const Path name = Path(value.get<std::string>()).filename();
+    const auto has_name = [&](const JobFile& file) { return Path(file.path).filename() == name; };
+    if (std::ranges::any_of(job.files, has_name)) return name;
+  }
+  return "";
 }
 
 void fail_job(Sql& sql, const std::string& id, const Error& error) {
@@ -87,9 +101,9 @@ void JobQueue::submit(const std::string& id, const std::string& owner, const Job
   database_->transaction([&](Sql& sql) {
     sql.run("INSERT INTO queues VALUES ($1, now_ms()) ON CONFLICT DO NOTHING", {needs});
     sql.run(
-        "INSERT INTO jobs (id, owner, command, needs, state, submitted_at, spec)"
-        " VALUES ($1, $2, $3, $4, 'queued', now_ms(), $5) ON CONFLICT DO NOTHING",
-        {id, owner, job.command, needs, dump_json(job.to_json())});
+        "INSERT INTO jobs (id, owner, command, needs, state, submitted_at, spec, subject)"
+        " VALUES ($1, $2, $3, $4, 'queued', now_ms(), $5, $6) ON CONFLICT DO NOTHING",
+        {id, owner, job.command, needs, dump_json(job.to_json()), subject_of(job)});
     sql.notify(kQueued + needs);
   });
   ++queued_;
@@ -100,8 +114,8 @@ std::optional<Json> JobQueue::find(const std::string& id) {
       database_->run(fmt::format("SELECT {}, spec, result FROM jobs WHERE id = $1", kRecordColumns), {id});
   if (rows.empty()) return std::nullopt;
   Json record = job_record(rows[0]);
-  record["spec"] = Json::parse(rows[0][9]);
-  record["result"] = Json::parse(rows[0][10]);
+  record["spec"] = Json::parse(rows[0][10]);
+  record["result"] = Json::parse(rows[0][11]);
   return record;
 }
 

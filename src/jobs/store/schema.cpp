@@ -36,7 +36,13 @@ std::vector<Migration> schema_steps(bool postgres) {
         "CREATE FUNCTION now_ms() RETURNS BIGINT LANGUAGE sql AS"
         " 'SELECT (extract(epoch FROM clock_timestamp()) * 1000)::BIGINT'");
   }
-  return {first};
+  const Migration web_app = {
+      "ALTER TABLE jobs ADD COLUMN subject TEXT NOT NULL DEFAULT ''",
+      R"(CREATE TABLE sessions (
+           hash TEXT PRIMARY KEY, token TEXT NOT NULL REFERENCES tokens (id), kind TEXT NOT NULL,
+           expires_at BIGINT NOT NULL))",
+  };
+  return {first, web_app};
 }
 
 }  // namespace

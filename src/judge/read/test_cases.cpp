@@ -187,7 +187,7 @@ std::string read_small_text(const Path& path) {
   return std::string(as_utf8(read_file(path), converted));
 }
 
-std::vector<TestCase> read_test_cases(const Path& path) {
+Json read_handwritten_json(const Path& path) {
   const std::string text = read_small_text(path);
   check_json_depth(text, path.string());
   // A repeated key would silently drop an input or a tolerance.
@@ -202,7 +202,11 @@ std::vector<TestCase> read_test_cases(const Path& path) {
   };
   const Json document =
       Json::parse(text, refuse_repeats, /*allow_exceptions=*/false, /*ignore_comments=*/true);
-  return test_cases_from(document.is_discarded() ? parse_json(text, path.string()) : document, path.string());
+  return document.is_discarded() ? parse_json(text, path.string()) : document;
+}
+
+std::vector<TestCase> read_test_cases(const Path& path) {
+  return test_cases_from(read_handwritten_json(path), path.string());
 }
 
 }  // namespace fusewright

@@ -38,4 +38,7 @@ std::vector<TestCase> read_test_cases(const Path& path);
 // A file of at most kMaxCaseFileBytes as UTF-8, whether it was saved so or as UTF-16, without its mark.
 std::string read_small_text(const Path& path);
 
+// Such a file as JSON. It may have comments, but no object may repeat a key.
+Json read_handwritten_json(const Path& path);
+
 }  // namespace fusewright

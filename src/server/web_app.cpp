@@ -1,0 +1,75 @@
+#include "server/web_app.h"
+
+#include <map>
+
+#include "base/checksum.h"
+#include "base/embedded.h"
+#include "base/json.h"
+#include "base/version.h"
+#include "server/guard.h"
+
+namespace fusewright {
+
+std::span<const EmbeddedFile> web_files();
+std::span<const EmbeddedFile> web_library_files();
+
+namespace {
+
+// Trusted Types make the browser itself refuse to take any string for markup.
+constexpr const char* kContentPolicy =
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+void add_static_route(Api& api, const std::string& path, const EmbeddedFile& file) {
+  static const std::map<std::string, std::string> kTypes = {{".html", "text/html; charset=utf-8"},
+                                                            {".js", "text/javascript; charset=utf-8"},
+                                                            {".css", "text/css; charset=utf-8"},
+                                                            {".json", "application/json"},
+                                                            {".svg", "image/svg+xml"}};
+  const std::string type = kTypes.at(Path(file.name).extension()), tag = '"' + checksum(file.contents) + '"';
+  api.routes.push_back({"GET", path, Access::kPublic, [file, type, tag](Exchange& exchange) {
+                          exchange.reply_headers = {{"content-security-policy", kContentPolicy},
+                                                    {"cross-origin-opener-policy", "same-origin"},
+                                                    {"referrer-policy", "same-origin"},
+                                                    {"cache-control", "no-cache"},
+                                                    {"etag", tag}};
+                          const bool is_known = exchange.head.header("if-none-match") == tag;
+                          exchange.reply(is_known ? 304 : 200, type, is_known ? "" : file.contents);
+                        }});
+}
+
+void set_cookie(Exchange& exchange, const std::string& secret, int64_t seconds) {
+  // The origin is the one sign of HTTPS that also holds behind a proxy.
+  exchange.reply_headers["set-cookie"] =
+      fmt::format("{}={}; Path=/api; Max-Age={}; HttpOnly; SameSite=Strict{}", session_cookie_name(exchange.head), secret,
+                  seconds, exchange.head.header("origin").starts_with("https:") ? "; Secure" : "");
+}
+
+Json session_json(const Caller& caller) {
+  return {{"name", caller.name}, {"role", role_name(caller.role)}, {"version", version()}};
+}
+
+}  // namespace
+
+void add_web_app_routes(Api& api, SessionStore& sessions) {
+  for (const EmbeddedFile& file : web_library_files()) add_static_route(api, fmt::format("/app/libraries/{}", file.name), file);
+  for (const EmbeddedFile& file : web_files()) add_static_route(api, fmt::format("/app/{}", file.name), file);
+  const EmbeddedFile page{"index.html", embedded_contents(web_files(), "index.html")};
+  for (const char* path : {"/", "/new/{step}", "/jobs", "/jobs/{id}", "/workers", "/engines", "/profiles", "/profiles/{id}"})
+    add_static_route(api, path, page);
+
+  api.routes.push_back({"POST", "/api/v1/session", Access::kPublic, [&](Exchange& exchange) {
+                          const std::string secret = sessions.open(bearer_token(exchange.head));
+                          set_cookie(exchange, secret, SessionStore::kSessionSeconds);
+                          exchange.reply_json(session_json(sessions.authenticate(secret).value()), 201);
+                        }});
+  api.routes.push_back({"GET", "/api/v1/session", Access::kUser,
+                        [](Exchange& exchange) { exchange.reply_json(session_json(exchange.caller)); }});
+  api.routes.push_back({"DELETE", "/api/v1/session", Access::kUser, [&](Exchange& exchange) {
+                          sessions.close(session_secret(exchange.head));
+                          set_cookie(exchange, "", 0);
+                          exchange.reply_json(Json::object());
+                        }});
+}
+
+}  // namespace fusewright

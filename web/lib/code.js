@@ -1,0 +1,55 @@
+import "/app/libraries/codemirror.js";
+import "/app/libraries/python.js";
+import "/app/libraries/clike.js";
+import { fill, h } from "./dom.js";
+
+/**
+ * Highlighted code. With `onChange` it can be edited; Tab still leaves it, and Ctrl+] indents.
+ * @param {string} text
+ * @param {{label: string, file?: string, firstLine?: number, onChange?: (text: string) => void}} options
+ * @returns {HTMLElement}
+ */
+export function codeView(text, { label, file = ".py", firstLine = 1, onChange }) {
+  const host = h(onChange ? "div.code.editable" : "div.code");
+  const editor = Reflect.get(globalThis, "CodeMirror")(host, {
+    value: text,
+    mode: file.endsWith(".py") ? "python" : /\.(c|cc|cpp|cuh?|h|hpp|hip|cl|metal)$/.test(file) ? "text/x-c++src" : null,
+    theme: "fusewright",
+    lineNumbers: true,
+    firstLineNumber: firstLine,
+    indentUnit: 4,
+    readOnly: !onChange,
+    cursorBlinkRate: onChange ? 530 : -1,
+    screenReaderLabel: label,
+    extraKeys: { Tab: false, "Shift-Tab": false },
+  });
+  editor.on("changes", () => onChange?.(editor.getValue()));
+  // It can measure itself only once it is in the page.
+  let width = 0;
+  new ResizeObserver(() => {
+    if (width !== host.clientWidth) requestAnimationFrame(() => editor.refresh());
+    width = host.clientWidth;
+  }).observe(host);
+  return host;
+}
+
+/** @param {string} text */
+async function copyText(text) {
+  if (navigator.clipboard) return navigator.clipboard.writeText(text);
+  // Plain HTTP beyond loopback has no clipboard object.
+  document.addEventListener("copy", (event) => {
+    event.clipboardData?.setData("text/plain", text);
+    event.preventDefault();
+  }, { once: true });
+  if (!document.execCommand("copy")) throw new Error("the browser refused");
+}
+
+/** @param {() => string} text @returns {HTMLElement} */
+export function copyButton(text) {
+  const button = h("button.small", { type: "button", "aria-live": "polite",
+    async onclick() {
+      fill(button, await copyText(text()).then(() => "Copied", () => "Not copied"));
+      setTimeout(() => fill(button, "Copy"), 2000);
+    } }, "Copy");
+  return button;
+}
