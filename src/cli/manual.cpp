@@ -16,7 +16,8 @@ std::string option_row(const Option& option) {
   std::string meaning = replace_all(replace_all(option.help, "*", "\\*"), "<", "\\<");
   if (option.required) meaning += ". Required";
   if (option.repeated) meaning += ". May be repeated";
-  if (!option.default_value.empty() && option.kind != OptionKind::kFlag) meaning += fmt::format(". Default: `{}`", option.default_value);
+  if (!option.default_value.empty() && option.kind != OptionKind::kFlag)
+    meaning += fmt::format(". Default: `{}`", option.default_value);
   if (option.from_settings) meaning += ". Also a setting";
   return fmt::format("| `{}` | {} |\n", replace_all(spelling, "|", "\\|"), replace_all(meaning, "|", "\\|"));
 }
@@ -45,15 +46,18 @@ std::string manual_text(std::vector<Command> commands) {
       "# Commands\n\n"
       "`fusewright manual` prints this page from the command table.\n\n"
       "Every command takes `--help`, and `--json` for its whole report. A setting may also be given as\n"
-      "`FUSEWRIGHT_NAME` or in `config.toml`. A command that runs on a [target](fleet.md) also takes these:\n" +
+      "`FUSEWRIGHT_NAME` or in `config.toml`. A command that runs on a [target](fleet.md) also takes "
+      "these:\n" +
       option_table(shared);
   for (const Command& command : commands) {
     std::vector<std::string> rows;
     for (const Option& option : command.options) {
-      if (!command.needs_hardware || std::ranges::count(shared, option_row(option)) == 0) rows.push_back(option_row(option));
+      if (!command.needs_hardware || std::ranges::count(shared, option_row(option)) == 0)
+        rows.push_back(option_row(option));
     }
     text += fmt::format("\n## {}\n\n{}.{}\n\n```sh\n{}\n```\n{}", command.name, command.summary,
-                        command.needs_hardware ? " It runs on a target." : "", command.example, option_table(rows));
+                        command.needs_hardware ? " It runs on a target." : "", command.example,
+                        option_table(rows));
   }
   return text;
 }

@@ -22,7 +22,8 @@ void check_definition_options(const Arguments& arguments) {
     if (!arguments.has(option)) continue;
     check_writable(arguments.path(option));
     if (!taken.insert(std::filesystem::weakly_canonical(arguments.path(option))).second)
-      throw input_error("--{} would overwrite {}. Give each file its own name.", option, arguments.text(option));
+      throw input_error("--{} would overwrite {}. Give each file its own name.", option,
+                        arguments.text(option));
   }
 }
 
@@ -37,7 +38,8 @@ JudgingOptions judging_for(const Definition& definition, const Arguments& argume
 Report run_definition(const Command& generate, const Arguments& arguments, Progress& progress) {
   const Path file = arguments.path("model");
   Json document = read_handwritten_json(file);
-  if (arguments.text("backend") != "auto" && document.is_object()) document["backend"] = arguments.text("backend");
+  if (arguments.text("backend") != "auto" && document.is_object())
+    document["backend"] = arguments.text("backend");
   const Definition definition = definition_from(document, file.string());
   check_definition_options(arguments);
 
@@ -51,14 +53,16 @@ Report run_definition(const Command& generate, const Arguments& arguments, Progr
   };
   std::string kernel;
   Json report = generate_scenarios(
-      {definition, file.string(), judging_for(definition, arguments), arguments.flag("benchmark")}, generate_one, kernel,
-      progress);
+      {definition, file.string(), judging_for(definition, arguments), arguments.flag("benchmark")},
+      generate_one, kernel, progress);
   const bool passed = report["passed"];
   report["module"] = passed ? Json(arguments.text("output")) : Json();
   if (passed) write_file(arguments.path("output"), kernel);
-  if (passed && arguments.has("bundle")) write_file(arguments.path("bundle"), bundle_zip(definition, document, kernel));
+  if (passed && arguments.has("bundle"))
+    write_file(arguments.path("bundle"), bundle_zip(definition, document, kernel));
   if (arguments.has("report")) write_file(arguments.path("report"), dump_json(report, 2) + "\n");
-  const std::string ending = passed ? fmt::format("Wrote {} in {:.0f} s.\n", arguments.text("output"), report["seconds"].get<double>())
+  const std::string ending = passed ? fmt::format("Wrote {} in {:.0f} s.\n", arguments.text("output"),
+                                                  report["seconds"].get<double>())
                                     : "The kernel is wrong, so it was not written. Please report this.\n";
   return {report, scenarios_summary(report) + ending, passed};
 }
@@ -67,8 +71,9 @@ Report run_evaluate_definition(const Arguments& arguments, Progress& progress) {
   const std::string file = arguments.text("definition");
   const Definition definition = definition_from(read_handwritten_json(file), file);
   read_file(arguments.path("impl"));
-  const Json report = judge_scenarios({definition, file, judging_for(definition, arguments), arguments.flag("benchmark")},
-                                      arguments.path("impl"), progress);
+  const Json report =
+      judge_scenarios({definition, file, judging_for(definition, arguments), arguments.flag("benchmark")},
+                      arguments.path("impl"), progress);
   return {report, scenarios_summary(report), report["passed"]};
 }
 
@@ -76,14 +81,17 @@ Report run_evaluate_definition(const Arguments& arguments, Progress& progress) {
 
 Command accepting_definitions(Command generate) {
   Command command = generate;
-  std::ranges::find(command.options, "model", &Option::name)->help += ", or a .json definition of an operator";
-  command.options.insert(std::ranges::find(command.options, "backend", &Option::name),
-                         {.name = "bundle",
-                          .kind = OptionKind::kOutputPath,
-                          .help = "With a definition, also write a zip with the kernel, reference, tests and benchmark",
-                          .value_name = "FILE.zip"});
+  std::ranges::find(command.options, "model", &Option::name)->help +=
+      ", or a .json definition of an operator";
+  command.options.insert(
+      std::ranges::find(command.options, "backend", &Option::name),
+      {.name = "bundle",
+       .kind = OptionKind::kOutputPath,
+       .help = "With a definition, also write a zip with the kernel, reference, tests and benchmark",
+       .value_name = "FILE.zip"});
   command.run = [generate = std::move(generate)](const Arguments& arguments, Progress& progress) {
-    if (to_lower(arguments.path("model").extension().string()) == ".json") return run_definition(generate, arguments, progress);
+    if (to_lower(arguments.path("model").extension().string()) == ".json")
+      return run_definition(generate, arguments, progress);
     if (arguments.has("bundle")) throw input_error("--bundle needs a definition, which is a .json file");
     return generate.run(arguments, progress);
   };
@@ -106,7 +114,9 @@ Command evaluate_definition_command() {
                        .value_name = "FILE",
                        .short_name = 'i',
                        .required = true},
-                      {.name = "benchmark", .kind = OptionKind::kFlag, .help = "Time it beside eager and torch.compile"},
+                      {.name = "benchmark",
+                       .kind = OptionKind::kFlag,
+                       .help = "Time it beside eager and torch.compile"},
                       gpu_id_option()},
           .needs_hardware = true,
           .run = run_evaluate_definition};

@@ -12,7 +12,8 @@ namespace {
 // SameSite counts a host's other ports as the same site, so the browser's own word is needed as well.
 void check_cookie_use(const HttpHead& head, Access access) {
   const std::string site = head.header("sec-fetch-site");
-  if ((head.method != "GET" && !head.headers.contains("origin")) || (!site.empty() && site != "same-origin" && site != "none"))
+  if ((head.method != "GET" && !head.headers.contains("origin")) ||
+      (!site.empty() && site != "same-origin" && site != "none"))
     throw HttpError(403, "a session serves only this router's own pages");
   if (access == Access::kAdmin) throw HttpError(403, "this needs an admin's token itself, not a session");
 }
@@ -73,7 +74,9 @@ Caller Guard::identify(const HttpHead& head, Access access) const {
   } catch (const Error&) {
     throw HttpError(503, "the job store is out of reach");  // Its address is not for strangers.
   }
-  if (!caller) throw HttpError(401, session.empty() ? "the token is unknown or has been revoked" : "the session has ended");
+  if (!caller)
+    throw HttpError(401,
+                    session.empty() ? "the token is unknown or has been revoked" : "the session has ended");
   return *caller;
 }
 

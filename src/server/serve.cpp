@@ -75,10 +75,12 @@ std::string app_link(Router& router, const std::string& url, bool signs_in) {
 std::unique_ptr<ChildProcess> open_in_browser(const std::string& link, Progress& log) {
   const std::string browser = environment_variable("BROWSER").value_or("xdg-open");
   if (!find_program(browser) || !find_program("setsid")) {
-    log.note(fmt::format("No browser was opened, since {} was not found. Set BROWSER, or open the link yourself.", browser));
+    log.note(fmt::format(
+        "No browser was opened, since {} was not found. Set BROWSER, or open the link yourself.", browser));
     return nullptr;
   }
-  return std::make_unique<ChildProcess>(ProcessOptions{.command = {"setsid", "--fork", "--wait", browser, link}});
+  return std::make_unique<ChildProcess>(
+      ProcessOptions{.command = {"setsid", "--fork", "--wait", browser, link}});
 }
 
 // Returns after SIGTERM, once the router's own worker has drained.
@@ -144,7 +146,8 @@ Report run_router(const Arguments& arguments, const std::vector<Command>& comman
   const std::string link = app_link(router, url, signs_in);
   std::unique_ptr<ChildProcess> opener;
   run_until_stopped(worker ? &*worker : nullptr, [&] {
-    log.note(fmt::format("The web app{}: {}", link.ends_with('/') ? "" : ", by a link that signs in once", link));
+    log.note(
+        fmt::format("The web app{}: {}", link.ends_with('/') ? "" : ", by a link that signs in once", link));
     log.note("Listening on " + url);
     if (arguments.flag("open")) opener = open_in_browser(app_link(router, url, true), log);
   });

@@ -40,9 +40,9 @@ void add_static_route(Api& api, const std::string& path, const EmbeddedFile& fil
 
 void set_cookie(Exchange& exchange, const std::string& secret, int64_t seconds) {
   // The origin is the one sign of HTTPS that also holds behind a proxy.
-  exchange.reply_headers["set-cookie"] =
-      fmt::format("{}={}; Path=/api; Max-Age={}; HttpOnly; SameSite=Strict{}", session_cookie_name(exchange.head), secret,
-                  seconds, exchange.head.header("origin").starts_with("https:") ? "; Secure" : "");
+  exchange.reply_headers["set-cookie"] = fmt::format(
+      "{}={}; Path=/api; Max-Age={}; HttpOnly; SameSite=Strict{}", session_cookie_name(exchange.head), secret,
+      seconds, exchange.head.header("origin").starts_with("https:") ? "; Secure" : "");
 }
 
 Json session_json(const Caller& caller) {
@@ -52,10 +52,12 @@ Json session_json(const Caller& caller) {
 }  // namespace
 
 void add_web_app_routes(Api& api, SessionStore& sessions) {
-  for (const EmbeddedFile& file : web_library_files()) add_static_route(api, fmt::format("/app/libraries/{}", file.name), file);
+  for (const EmbeddedFile& file : web_library_files())
+    add_static_route(api, fmt::format("/app/libraries/{}", file.name), file);
   for (const EmbeddedFile& file : web_files()) add_static_route(api, fmt::format("/app/{}", file.name), file);
   const EmbeddedFile page{"index.html", embedded_contents(web_files(), "index.html")};
-  for (const char* path : {"/", "/new/{step}", "/jobs", "/jobs/{id}", "/workers", "/engines", "/profiles", "/profiles/{id}"})
+  for (const char* path :
+       {"/", "/new/{step}", "/jobs", "/jobs/{id}", "/workers", "/engines", "/profiles", "/profiles/{id}"})
     add_static_route(api, path, page);
 
   api.routes.push_back({"POST", "/api/v1/session", Access::kPublic, [&](Exchange& exchange) {

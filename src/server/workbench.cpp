@@ -18,7 +18,8 @@ class Turns {
 
   template <class Work>
   Json take(const char* what, const Work& work) {
-    if (!free_.try_acquire()) throw HttpError(429, fmt::format("the router is busy {}; try again soon", what));
+    if (!free_.try_acquire())
+      throw HttpError(429, fmt::format("the router is busy {}; try again soon", what));
     const auto give_back = [](std::counting_semaphore<>* free) { free->release(); };
     const std::unique_ptr<std::counting_semaphore<>, decltype(give_back)> turn(&free_);
     return work();
@@ -42,7 +43,8 @@ void add_definition_routes(Api& api) {
                           for (const FieldFault& fault : faults)
                             reply["faults"].push_back({{"field", fault.field}, {"message", fault.message}});
                           if (faults.empty()) {
-                            for (const Scenario& scenario : definition.scenarios) reply["scenarios"].push_back(scenario.name);
+                            for (const Scenario& scenario : definition.scenarios)
+                              reply["scenarios"].push_back(scenario.name);
                             reply["files"] = companion_files(definition);
                           }
                           exchange.reply_json(reply);
@@ -51,7 +53,8 @@ void add_definition_routes(Api& api) {
                           const Json request = exchange.read_json();
                           const Json& document = object_field(request, "definition");
                           exchange.reply(200, "application/zip",
-                                         bundle_zip(definition_from(document, "definition"), document, field<std::string>(request, "kernel")));
+                                         bundle_zip(definition_from(document, "definition"), document,
+                                                    field<std::string>(request, "kernel")));
                         }});
 }
 
@@ -69,7 +72,8 @@ void add_corpus_routes(Api& api, const std::vector<Command>& table) {
                         }});
   api.routes.push_back({"POST", "/api/v1/corpora/{name}/download", Access::kUser,
                         [&table, turns = std::make_shared<Turns>(1)](Exchange& exchange) {
-                          if (exchange.caller.role != Role::kAdmin) throw HttpError(403, "only an admin may download a corpus");
+                          if (exchange.caller.role != Role::kAdmin)
+                            throw HttpError(403, "only an admin may download a corpus");
                           exchange.reply_json(turns->take("downloading a corpus", [&] {
                             return report_from(table, "corpus download", {{"name", exchange.id}});
                           }));
@@ -78,11 +82,14 @@ void add_corpus_routes(Api& api, const std::vector<Command>& table) {
 
 // In a process of its own, so that no upload can take the router's memory or bring it down.
 Json analyse_profile(const Path& file) {
-  const ProcessResult result = run_process({.command = {own_executable(), "profile", "analyze", "--json", file}}, Seconds(120));
-  if (result.timed_out) throw input_error("reading the report took over 120 s; use `fusewright profile analyze`");
+  const ProcessResult result =
+      run_process({.command = {own_executable(), "profile", "analyze", "--json", file}}, Seconds(120));
+  if (result.timed_out)
+    throw input_error("reading the report took over 120 s; use `fusewright profile analyze`");
   const size_t start = result.output.starts_with("{\n") ? 0 : result.output.find("\n{\n");
   if (start == std::string::npos) throw environment_error("the report's reader {}", result.status.describe());
-  Json report = parse_json(replace_all(result.output.substr(start), file.string(), "the file"), "the analysis");
+  Json report =
+      parse_json(replace_all(result.output.substr(start), file.string(), "the file"), "the analysis");
   if (report.contains("error")) throw input_error("{}", field<std::string>(report["error"], "message"));
   return report;
 }
@@ -95,8 +102,10 @@ void add_workbench_routes(Api& api, const FileStore& files, const std::vector<Co
   api.routes.push_back({"GET", "/api/v1/files/{sha256}/profile", Access::kUser,
                         [&files, turns = std::make_shared<Turns>(4)](Exchange& exchange) {
                           const Path file = files.path_of(exchange.id);
-                          if (!files.use(exchange.id)) throw HttpError(404, "that file is not stored here; it may have expired");
-                          exchange.reply_json(turns->take("reading profiles", [&] { return analyse_profile(file); }));
+                          if (!files.use(exchange.id))
+                            throw HttpError(404, "that file is not stored here; it may have expired");
+                          exchange.reply_json(
+                              turns->take("reading profiles", [&] { return analyse_profile(file); }));
                         }});
 }
 

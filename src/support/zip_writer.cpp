@@ -24,7 +24,8 @@ std::string zip_of(const std::map<std::string, std::string>& entries) {
   archive_write_set_bytes_in_last_block(writer.get(), 1);
   require(archive_write_open(writer.get(), &bytes, nullptr, append, nullptr) == ARCHIVE_OK);
   for (const auto& [name, contents] : entries) {
-    const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(), archive_entry_free);
+    const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
+                                                                         archive_entry_free);
     archive_entry_set_pathname(entry.get(), name.c_str());
     archive_entry_set_mode(entry.get(), AE_IFREG | 0644);
     archive_entry_set_mtime(entry.get(), std::time(nullptr), 0);

@@ -65,8 +65,8 @@ void add_file_routes(Api& api, const FileStore& files) {
     if (!exchange.id.empty()) files.path_of(exchange.id);
     const uint64_t size = exchange.head.content_length.value_or(0);
     if (size <= FileStore::kMaxFileBytes) files.check_room(size);
-    const std::string hash =
-        files.add([&](const ByteSink& sink) { exchange.read_body(FileStore::kMaxFileBytes, sink); }, exchange.id);
+    const std::string hash = files.add(
+        [&](const ByteSink& sink) { exchange.read_body(FileStore::kMaxFileBytes, sink); }, exchange.id);
     exchange.reply_json({{"sha256", hash}}, 201);
   };
   api.routes.push_back({"POST", "/api/v1/files", Access::kAnyToken, store});

@@ -26,7 +26,7 @@ struct FieldError {
   std::string field;  // If it is not the one being read.
 };
 
-std::string quoted(const Json& value) { return shortened(dump_json(value), 60); }
+std::string as_typed(const Json& value) { return shortened(dump_json(value), 60); }
 
 const Json& member(const Json& object, const std::string& key) {
   static const Json absent;
@@ -45,13 +45,13 @@ std::optional<Number> number_in(const Json& value) {
 int64_t count_in(const Json& value, int64_t most) {
   const auto count = number_in<int64_t>(value);
   if (!count || *count < 1 || *count > most)
-    throw FieldError{fmt::format("must be a whole number from 1 to {}, not {}", most, quoted(value))};
+    throw FieldError{fmt::format("must be a whole number from 1 to {}, not {}", most, as_typed(value))};
   return *count;
 }
 
 std::string text_in(const Json& value, size_t most_bytes) {
   if (value.is_null()) return "";
-  if (!value.is_string()) throw FieldError{"must be text, not " + quoted(value)};
+  if (!value.is_string()) throw FieldError{"must be text, not " + as_typed(value)};
   const auto& text = value.get_ref<const std::string&>();
   if (text.size() > most_bytes) throw FieldError{fmt::format("may have at most {} bytes", most_bytes)};
   if (text.find('\0') != std::string::npos) throw FieldError{"holds a NUL"};
@@ -60,8 +60,8 @@ std::string text_in(const Json& value, size_t most_bytes) {
 
 std::string identifier_in(const Json& value) {
   // The generated files use these.
-  static const std::set<std::string> taken = {"torch", "nn",       "F",         "math",     "self",
-                                              "Model", "ModelNew", "importlib", "sys",      "functools",
+  static const std::set<std::string> taken = {"torch", "nn",       "F",          "math",     "self",
+                                              "Model", "ModelNew", "importlib",  "sys",      "functools",
                                               "tuple", "super",    "isinstance", "SCENARIO", "SCENARIOS"};
   std::string name(trim(text_in(value, 64)));
   if (name.empty()) throw FieldError{"is needed"};
@@ -76,12 +76,12 @@ DType dtype_in(const Json& value) {
   if (name.starts_with("torch.")) name.erase(0, 6);
   const auto dtype = dtype_named(name);
   if (dtype && *dtype != DType::kIndex) return *dtype;
-  throw FieldError{quoted(value) + " is not a dtype; use one such as float32, float16, bfloat16 or int64"};
+  throw FieldError{as_typed(value) + " is not a dtype; use one such as float32, float16, bfloat16 or int64"};
 }
 
 // A number, a size's name, or such terms joined by * and /.
 int64_t extent_in(const Json& value, const Sizes& sizes) {
-  const std::string text = value.is_string() ? replace_all(text_in(value, 200), "//", "/") : quoted(value);
+  const std::string text = value.is_string() ? replace_all(text_in(value, 200), "//", "/") : as_typed(value);
   int64_t extent = 1;
   for (size_t start = 0; start <= text.size();) {
     const size_t end = std::min(text.find_first_of("*/", start), text.size());
@@ -90,12 +90,12 @@ int64_t extent_in(const Json& value, const Sizes& sizes) {
       throw FieldError{fmt::format("uses the size {}, which the scenarios do not give", term)};
     const auto factor = sizes.contains(term) ? sizes.at(term) : number_in<int64_t>(term);
     if (!factor || *factor < 1)
-      throw FieldError{quoted(value) + " is not a size; write one such as 128, rows or hidden/2"};
+      throw FieldError{as_typed(value) + " is not a size; write one such as 128, rows or hidden/2"};
     if (start > 0 && text[start - 1] == '/') {
-      if (extent % *factor != 0) throw FieldError{fmt::format("{} does not divide evenly", quoted(value))};
+      if (extent % *factor != 0) throw FieldError{fmt::format("{} does not divide evenly", as_typed(value))};
       extent /= *factor;
     } else if (*factor > kMaxExtent / extent) {
-      throw FieldError{quoted(value) + " is too large"};
+      throw FieldError{as_typed(value) + " is too large"};
     } else {
       extent *= *factor;
     }
@@ -106,7 +106,8 @@ int64_t extent_in(const Json& value, const Sizes& sizes) {
 
 std::vector<int64_t> shape_in(const Json& value, const Sizes& sizes) {
   if (!value.is_array() || value.size() > kMaxDimensions)
-    throw FieldError{fmt::format(R"(must be a list of up to {} sizes, such as ["rows", 128])", kMaxDimensions)};
+    throw FieldError{
+        fmt::format(R"(must be a list of up to {} sizes, such as ["rows", 128])", kMaxDimensions)};
   std::vector<int64_t> shape;
   double elements = 1;
   for (const Json& extent : value) elements *= shape.emplace_back(extent_in(extent, sizes));
@@ -116,13 +117,14 @@ std::vector<int64_t> shape_in(const Json& value, const Sizes& sizes) {
 
 class DefinitionReader {
  public:
-  DefinitionReader(const Json& document, std::vector<FieldFault>& faults) : document_(document), faults_(faults) {}
+  DefinitionReader(const Json& document, std::vector<FieldFault>& faults)
+      : document_(document), faults_(faults) {}
 
   Definition read() {
     if (!checked("definition_version", [&] { read_version(); })) return {};
     allow_keys(document_, "",
-               {"definition_version", "name", "kind", "description", "reference", "inputs", "outputs", "scenarios",
-                "backend", "max_iterations", "examples"});
+               {"definition_version", "name", "kind", "description", "reference", "inputs", "outputs",
+                "scenarios", "backend", "max_iterations", "examples"});
     checked("name", [&] { result_.name = identifier_in(member(document_, "name")); });
     checked("kind", [&] { text_in(member(document_, "kind"), 64); });
     checked("description", [&] { result_.description = text_in(member(document_, "description"), 8192); });
@@ -155,7 +157,8 @@ class DefinitionReader {
   void allow_keys(const Json& object, const std::string& prefix, const std::vector<std::string>& keys) {
     for (auto item = object.begin(); object.is_object() && item != object.end(); ++item) {
       if (std::ranges::count(keys, item.key()) > 0 || item.key() == "description") continue;
-      faults_.push_back({prefix + shortened(item.key(), 60), "is not a field; these are: " + join(keys, ", ")});
+      faults_.push_back(
+          {prefix + shortened(item.key(), 60), "is not a field; these are: " + join(keys, ", ")});
       return;
     }
   }
@@ -163,9 +166,11 @@ class DefinitionReader {
   void read_version() const {
     const auto version = number_in<int64_t>(member(document_, "definition_version"));
     if (!version || *version < 1)
-      throw FieldError{fmt::format(R"(is needed: a definition is an object with "definition_version": {})", kDefinitionVersion)};
+      throw FieldError{fmt::format(R"(is needed: a definition is an object with "definition_version": {})",
+                                   kDefinitionVersion)};
     if (*version > kDefinitionVersion)
-      throw FieldError{fmt::format("is {}, and this Fusewright knows only {}: upgrade it", *version, kDefinitionVersion)};
+      throw FieldError{
+          fmt::format("is {}, and this Fusewright knows only {}: upgrade it", *version, kDefinitionVersion)};
   }
 
   void read_backend() {
@@ -177,14 +182,16 @@ class DefinitionReader {
 
   void read_reference() {
     result_.reference = trim(text_in(member(document_, "reference"), kMaxReferenceBytes));
-    if (result_.reference.empty()) throw FieldError{"is needed: a PyTorch expression, a function or a model file"};
+    if (result_.reference.empty())
+      throw FieldError{"is needed: a PyTorch expression, a function or a model file"};
     for (const std::string& line : split(result_.reference, '\n')) {
       const std::string head = line.substr(0, line.find_first_of("(:="));
       if (trim(head) == "class Model" || (head.starts_with("Model") && trim(head) == "Model")) {
         result_.form = ReferenceForm::kModel;
         return;
       }
-      if (!line.starts_with("def ") || (!result_.function.empty() && result_.function == result_.name)) continue;
+      if (!line.starts_with("def ") || (!result_.function.empty() && result_.function == result_.name))
+        continue;
       result_.form = ReferenceForm::kFunction;
       result_.function = trim(head.substr(4));
     }
@@ -239,7 +246,8 @@ class DefinitionReader {
     if (dtypes.empty()) dtypes = {DType::kF32};
     if (rows.empty()) rows = Json::array({Json::object()});
     if (rows.size() * dtypes.size() > kMaxScenarios)
-      throw FieldError{fmt::format("with the dtypes make {} scenarios; the most is {}", rows.size() * dtypes.size(), kMaxScenarios)};
+      throw FieldError{fmt::format("with the dtypes make {} scenarios; the most is {}",
+                                   rows.size() * dtypes.size(), kMaxScenarios)};
     for (size_t row = 0; row < rows.size(); ++row) {
       const std::string place = fmt::format("scenarios.sizes[{}]", row);
       checked(place, [&] { add_scenarios(rows[row], place, dtypes); });
@@ -250,20 +258,21 @@ class DefinitionReader {
     if (names.is_array() && names.empty()) throw FieldError{"must have at least one"};
     std::vector<DType> dtypes;
     for (const Json& name : list_at(names, kMaxScenarios)) {
-      if (std::ranges::count(dtypes, dtype_in(name)) > 0) throw FieldError{quoted(name) + " is given twice"};
+      if (std::ranges::count(dtypes, dtype_in(name)) > 0) throw FieldError{as_typed(name) + " is given twice"};
       dtypes.push_back(dtype_in(name));
     }
     return dtypes;
   }
 
   void add_scenarios(const Json& row, const std::string& place, const std::vector<DType>& dtypes) {
-    if (!row.is_object() || row.size() > 32) throw FieldError{R"(must name up to 32 sizes, as {"rows": 128})"};
+    if (!row.is_object() || row.size() > 32)
+      throw FieldError{R"(must name up to 32 sizes, as {"rows": 128})"};
     Sizes sizes;
     std::string label;
     bool is_whole = true;
     for (auto size = row.begin(); size != row.end(); ++size) {
       if (!python::is_identifier(size.key()) || size.key().size() > 64)
-        throw FieldError{quoted(size.key()) + " is not a name for a size"};
+        throw FieldError{as_typed(size.key()) + " is not a name for a size"};
       is_whole &= checked(place + "." + size.key(), [&] { sizes[size.key()] = count_in(*size, kMaxExtent); });
       label += fmt::format("{}={}, ", size.key(), sizes[size.key()]);
     }
@@ -284,7 +293,8 @@ class DefinitionReader {
     };
     for (const Scenario& earlier : result_.scenarios) {
       if (std::ranges::equal(earlier.inputs, scenario.inputs, alike))
-        throw FieldError{fmt::format("gives the same inputs twice: ({}) and ({})", earlier.name, scenario.name)};
+        throw FieldError{
+            fmt::format("gives the same inputs twice: ({}) and ({})", earlier.name, scenario.name)};
     }
   }
 
@@ -293,7 +303,8 @@ class DefinitionReader {
     const std::string place = fmt::format("inputs[{}].", index);
     ScenarioInput input{.name = result_.input_names[index], .dtype = scenario_dtype};
     checked(place + "shape", [&] { input.shape = shape_in(member(given, "shape"), sizes); });
-    if (!member(given, "dtype").is_null()) checked(place + "dtype", [&] { input.dtype = dtype_in(given["dtype"]); });
+    if (!member(given, "dtype").is_null())
+      checked(place + "dtype", [&] { input.dtype = dtype_in(given["dtype"]); });
     const auto bound = [&](const char* key) {
       double value = 0;
       if (member(given, key).is_null()) return value;
@@ -320,7 +331,8 @@ class DefinitionReader {
     for (const Json& output : member(document_, "outputs")) {
       const std::string field = fmt::format("outputs[{}].shape", scenario.output_shapes.size());
       auto& shape = scenario.output_shapes.emplace_back();
-      if (!member(output, "shape").is_null()) checked(field, [&] { shape = shape_in(output["shape"], sizes); });
+      if (!member(output, "shape").is_null())
+        checked(field, [&] { shape = shape_in(output["shape"], sizes); });
     }
   }
 

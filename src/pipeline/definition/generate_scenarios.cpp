@@ -42,8 +42,9 @@ class ScenarioStages {
 
   Json report_after(const std::function<void()>& stages) {
     const Stopwatch watch;
-    report_ = {{"schema_version", 1},           {"passed", false},       {"name", run_.definition.name},
-               {"backend", run_.definition.backend}, {"evaluation", nullptr}, {"speedup", nullptr}};
+    report_ = {{"schema_version", 1},          {"passed", false},
+               {"name", run_.definition.name}, {"backend", run_.definition.backend},
+               {"evaluation", nullptr},        {"speedup", nullptr}};
     try {
       check_reference();
       stages();
@@ -58,7 +59,8 @@ class ScenarioStages {
   std::optional<Path> generate(const ModuleGenerator& generate_one, std::string& kernel) {
     std::vector<std::string> modules;
     for (size_t each = 0; each < scenarios_.size(); ++each) {
-      progress_.note(fmt::format("Scenario {} of {}: {}", each + 1, scenarios_.size(), scenarios_[each].name));
+      progress_.note(
+          fmt::format("Scenario {} of {}: {}", each + 1, scenarios_.size(), scenarios_[each].name));
       const Path module = model_file(each).replace_filename("module.py");
       const Json generated = tidied(generate_one(model_file(each), module));
       report_["scenarios"].push_back({{"name", scenarios_[each].name}, {"generated", generated}});
@@ -82,8 +84,10 @@ class ScenarioStages {
     if (!run_.definition.makes_own_inputs()) evaluation.test_cases = folder_ / "test_cases.json";
     DeviceQueue queue(run_.judging.device.gpu.has_value());
     const Json judged = tidied(evaluate(evaluation, queue, progress_));
-    if (judged["verdict"] == verdict::kNotJudged) throw environment_error("{}", trim(evaluation_text(judged)));
-    report_.update({{"passed", judged["passed"]}, {"evaluation", judged}, {"speedup", overall_speedup(judged)}});
+    if (judged["verdict"] == verdict::kNotJudged)
+      throw environment_error("{}", trim(evaluation_text(judged)));
+    report_.update(
+        {{"passed", judged["passed"]}, {"evaluation", judged}, {"speedup", overall_speedup(judged)}});
   }
 
  private:
@@ -91,7 +95,8 @@ class ScenarioStages {
 
   // These files are gone by the time that a message is read, so it names them as the bundle does.
   std::string without_folder(std::string text) const {
-    for (size_t each = 0; each < scenarios_.size(); ++each) text = replace_all(text, model_file(each).string(), "reference.py");
+    for (size_t each = 0; each < scenarios_.size(); ++each)
+      text = replace_all(text, model_file(each).string(), "reference.py");
     return replace_all(text, folder_.path().string() + "/", "");
   }
 
@@ -105,7 +110,8 @@ class ScenarioStages {
     Json& outputs = report_["outputs"] = Json::array();
     for (const Scenario& scenario : scenarios_) {
       try {
-        outputs.push_back(host.call("reference_outputs.describe", {{"path", model_file(outputs.size())}, {"device", device}}));
+        outputs.push_back(host.call("reference_outputs.describe",
+                                    {{"path", model_file(outputs.size())}, {"device", device}}));
       } catch (const Error& error) {
         if (error.fault() != Fault::kInput) throw;
         refuse("reference", fmt::format("fails on ({}): {}", scenario.name, error.what()));
@@ -122,8 +128,8 @@ class ScenarioStages {
     for (size_t each = 0; each < declared.size(); ++each) {
       if (!declared[each] || found[each]["shape"] == Json(*declared[each])) continue;
       refuse(fmt::format("outputs[{}].shape", each),
-             fmt::format("is {} on ({}), but the reference gives {}", dump_json(*declared[each]), scenario.name,
-                         dump_json(found[each]["shape"])));
+             fmt::format("is {} on ({}), but the reference gives {}", dump_json(*declared[each]),
+                         scenario.name, dump_json(found[each]["shape"])));
     }
   }
 
@@ -168,8 +174,10 @@ std::string scenarios_summary(const Json& report) {
   if (!report["evaluation"].is_null()) text += evaluation_text(report["evaluation"]) + "\n";
   if (report["passed"] == false) return text;
   if (report["speedup"].is_null()) return text + "Speed was not measured.\n";
-  return text + fmt::format("Overall it runs at {:.2f}x the speed of eager, and {:.2f}x that of the faster baseline.\n",
-                            report["speedup"]["eager"].get<double>(), report["speedup"]["faster"].get<double>());
+  return text +
+         fmt::format(
+             "Overall it runs at {:.2f}x the speed of eager, and {:.2f}x that of the faster baseline.\n",
+             report["speedup"]["eager"].get<double>(), report["speedup"]["faster"].get<double>());
 }
 
 }  // namespace fusewright
