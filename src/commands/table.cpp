@@ -1,5 +1,6 @@
 #include "commands/table.h"
 
+#include "commands/assist/assist.h"
 #include "commands/baseline.h"
 #include "commands/corpus.h"
 #include "commands/definitions.h"
@@ -25,7 +26,7 @@ std::vector<Command> command_table() {
   for (Command& command : corpus_commands()) table.push_back(std::move(command));
   for (Command& command : judging_commands()) table.push_back(std::move(command));
   table.push_back(evaluate_definition_command());
-  return with_fleet(std::move(table));
+  return with_language_model(with_fleet(std::move(table)));
 }
 
 }  // namespace fusewright
