@@ -10,7 +10,7 @@ const PAGES = [
   [/^\/jobs$/, "jobs", "/jobs"],
   [/^\/jobs\/(\w+)$/, "job", "/jobs"],
   [/^\/workers$/, "workers", "/workers"],
-  [/^\/engines$/, "engines", "/engines"],
+  [/^\/engines(?:\/(\w+))?$/, "engines", "/engines"],
   [/^\/profiles(?:\/(\w+))?$/, "profiles", "/profiles"],
 ];
 

@@ -37,9 +37,7 @@ JudgingOptions judging_for(const Definition& definition, const Arguments& argume
 
 Report run_definition(const Command& generate, const Arguments& arguments, Progress& progress) {
   const Path file = arguments.path("model");
-  Json document = read_handwritten_json(file);
-  if (arguments.text("backend") != "auto" && document.is_object())
-    document["backend"] = arguments.text("backend");
+  const Json document = with_backend(read_handwritten_json(file), arguments.text("backend"));
   const Definition definition = definition_from(document, file.string());
   check_definition_options(arguments);
 
@@ -79,6 +77,21 @@ Report run_evaluate_definition(const Arguments& arguments, Progress& progress) {
 
 }  // namespace
 
+bool is_definition_file(const Path& path) { return to_lower(path.extension().string()) == ".json"; }
+
+Json with_backend(Json document, const std::string& backend) {
+  if (backend != "auto" && document.is_object()) document["backend"] = backend;
+  return document;
+}
+
+ChallengeSubject definition_subject(const Definition& definition, const Path& scratch, Challenge& challenge) {
+  const Path folder = scratch / "definition";
+  for (const auto& [name, text] : companion_files(definition)) write_file(folder / name, text);
+  challenge.passages.insert(challenge.passages.end(), definition.examples.begin(), definition.examples.end());
+  challenge.goal = fmt::format("One ModelNew must serve every scenario of the reference. {}", challenge.goal);
+  return model_subject(folder / "reference.py", "eval", 0, scratch, challenge);
+}
+
 Command accepting_definitions(Command generate) {
   Command command = generate;
   std::ranges::find(command.options, "model", &Option::name)->help +=
@@ -90,8 +103,7 @@ Command accepting_definitions(Command generate) {
        .help = "With a definition, also write a zip with the kernel, reference, tests and benchmark",
        .value_name = "FILE.zip"});
   command.run = [generate = std::move(generate)](const Arguments& arguments, Progress& progress) {
-    if (to_lower(arguments.path("model").extension().string()) == ".json")
-      return run_definition(generate, arguments, progress);
+    if (is_definition_file(arguments.path("model"))) return run_definition(generate, arguments, progress);
     if (arguments.has("bundle")) throw input_error("--bundle needs a definition, which is a .json file");
     return generate.run(arguments, progress);
   };

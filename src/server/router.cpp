@@ -47,6 +47,7 @@ Router::Router(const RouterSettings& settings, std::vector<Command> table, Progr
       tokens_(queue_.database()),
       sessions_(queue_.database()),
       guard_(tokens_, sessions_, settings.host_names),
+      assistant_(settings.language_model, queue_, files_, settings.folder / "challenges"),
       api_{.guard = [this](Exchange& exchange, Access access) { guard_.check(exchange, access); },
            .on_answered = [this](int status) { ++answers_by_status_.at(status); }},
       upkeep_([this, &log](const std::stop_token& stop) { keep_up(stop, log); }) {
@@ -55,7 +56,8 @@ Router::Router(const RouterSettings& settings, std::vector<Command> table, Progr
   add_token_routes();
   add_service_routes();
   add_workbench_routes(api_, files_, table_);
-  add_web_app_routes(api_, sessions_);
+  assistant_.add_routes(api_);
+  add_web_app_routes(api_, sessions_, assistant_.model_name());
 }
 
 void Router::add_worker_routes() {

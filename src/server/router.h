@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "jobs/store/job_queue.h"
+#include "server/assistant.h"
 #include "server/guard.h"
 
 namespace fusewright {
@@ -14,6 +15,7 @@ struct RouterSettings {
   Path folder;
   QueuePolicy policy;
   std::vector<std::string> host_names;
+  std::optional<ModelSettings> language_model;
 };
 
 // The API over a job store, and the store's upkeep.
@@ -40,6 +42,7 @@ class Router {
   TokenStore tokens_;
   SessionStore sessions_;
   Guard guard_;
+  Assistant assistant_;
   Api api_;
   std::array<std::atomic<int64_t>, 600> answers_by_status_{};
   std::jthread upkeep_;

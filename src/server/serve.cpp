@@ -117,7 +117,8 @@ Report run_router(const Arguments& arguments, const std::vector<Command>& comman
                                      .max_attempts = arguments.integer("max-attempts"),
                                      .keep_ms = static_cast<int64_t>(
                                          std::min(arguments.number("keep-days"), 36'500.0) * 86'400'000)},
-                          .host_names = arguments.texts("allow-host")};
+                          .host_names = arguments.texts("allow-host"),
+                          .language_model = ModelSettings::find()};
   if (arguments.number("lease") > 3600) throw input_error("--lease may be at most 3600");
   if (address.host == "0.0.0.0" || address.host == "::") {
     settings.host_names.push_back(host_name());

@@ -45,28 +45,32 @@ void set_cookie(Exchange& exchange, const std::string& secret, int64_t seconds) 
       seconds, exchange.head.header("origin").starts_with("https:") ? "; Secure" : "");
 }
 
-Json session_json(const Caller& caller) {
-  return {{"name", caller.name}, {"role", role_name(caller.role)}, {"version", version()}};
-}
-
 }  // namespace
 
-void add_web_app_routes(Api& api, SessionStore& sessions) {
+void add_web_app_routes(Api& api, SessionStore& sessions, const std::optional<std::string>& language_model) {
   for (const EmbeddedFile& file : web_library_files())
     add_static_route(api, fmt::format("/app/libraries/{}", file.name), file);
   for (const EmbeddedFile& file : web_files()) add_static_route(api, fmt::format("/app/{}", file.name), file);
   const EmbeddedFile page{"index.html", embedded_contents(web_files(), "index.html")};
-  for (const char* path :
-       {"/", "/new/{step}", "/jobs", "/jobs/{id}", "/workers", "/engines", "/profiles", "/profiles/{id}"})
+  for (const char* path : {"/", "/new/{step}", "/jobs", "/jobs/{id}", "/workers", "/engines", "/engines/{id}",
+                           "/profiles", "/profiles/{id}"})
     add_static_route(api, path, page);
 
-  api.routes.push_back({"POST", "/api/v1/session", Access::kPublic, [&](Exchange& exchange) {
-                          const std::string secret = sessions.open(bearer_token(exchange.head));
-                          set_cookie(exchange, secret, SessionStore::kSessionSeconds);
-                          exchange.reply_json(session_json(sessions.authenticate(secret).value()), 201);
+  const auto session_json = [language_model](const Caller& caller) -> Json {
+    return {{"name", caller.name},
+            {"role", role_name(caller.role)},
+            {"version", version()},
+            {"language_model", language_model ? Json(*language_model) : Json()}};
+  };
+  api.routes.push_back(
+      {"POST", "/api/v1/session", Access::kPublic, [&sessions, session_json](Exchange& exchange) {
+         const std::string secret = sessions.open(bearer_token(exchange.head));
+         set_cookie(exchange, secret, SessionStore::kSessionSeconds);
+         exchange.reply_json(session_json(sessions.authenticate(secret).value()), 201);
+       }});
+  api.routes.push_back({"GET", "/api/v1/session", Access::kUser, [session_json](Exchange& exchange) {
+                          exchange.reply_json(session_json(exchange.caller));
                         }});
-  api.routes.push_back({"GET", "/api/v1/session", Access::kUser,
-                        [](Exchange& exchange) { exchange.reply_json(session_json(exchange.caller)); }});
   api.routes.push_back({"DELETE", "/api/v1/session", Access::kUser, [&](Exchange& exchange) {
                           sessions.close(session_secret(exchange.head));
                           set_cookie(exchange, "", 0);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <semaphore>
 
+#include "assist/tools/command_tools.h"
 #include "base/text.h"
 #include "jobs/fields.h"
 #include "pipeline/definition/bundle.h"
@@ -30,7 +31,7 @@ class Turns {
 };
 
 Json report_from(const std::vector<Command>& table, const std::string& name, const Json& options) {
-  const Command& command = *std::ranges::find(table, name, &Command::name);
+  const Command& command = command_named(table, name);
   Progress silent;
   return command.run(resolve_arguments(command, options), silent).data;
 }
@@ -80,18 +81,44 @@ void add_corpus_routes(Api& api, const std::vector<Command>& table) {
                         }});
 }
 
-// In a process of its own, so that no upload can take the router's memory or bring it down.
-Json analyse_profile(const Path& file) {
-  const ProcessResult result =
-      run_process({.command = {own_executable(), "profile", "analyze", "--json", file}}, Seconds(120));
-  if (result.timed_out)
-    throw input_error("reading the report took over 120 s; use `fusewright profile analyze`");
+// In a process of its own, so that no upload can take the router's memory or bring it down. The report names
+// each file by its hash.
+Json report_on_uploads(std::vector<std::string> words, const std::vector<std::string>& hashes,
+                       const FileStore& files) {
+  words.insert(words.begin(), own_executable());
+  words.emplace_back("--json");
+  for (const std::string& hash : hashes) {
+    words.push_back(files.path_of(hash));
+    if (!files.use(hash)) throw HttpError(404, "that file is not stored here; it may have expired");
+  }
+  ProcessResult result = run_process({.command = words}, Seconds(120));
+  if (result.timed_out) throw input_error("reading that took over 120 s; use the command line");
+  for (const std::string& hash : hashes)
+    result.output = replace_all(result.output, files.path_of(hash).string(), hash);
   const size_t start = result.output.starts_with("{\n") ? 0 : result.output.find("\n{\n");
-  if (start == std::string::npos) throw environment_error("the report's reader {}", result.status.describe());
-  Json report =
-      parse_json(replace_all(result.output.substr(start), file.string(), "the file"), "the analysis");
+  if (start == std::string::npos) throw environment_error("the file's reader {}", result.status.describe());
+  Json report = parse_json(std::string_view(result.output).substr(start), "the reader's report");
   if (report.contains("error")) throw input_error("{}", field<std::string>(report["error"], "message"));
   return report;
+}
+
+void add_report_routes(Api& api, const FileStore& files) {
+  const auto reply = [&files, turns = std::make_shared<Turns>(4)](Exchange& exchange,
+                                                                  const std::vector<std::string>& words,
+                                                                  const std::vector<std::string>& hashes) {
+    exchange.reply_json(
+        turns->take("reading uploads", [&] { return report_on_uploads(words, hashes, files); }));
+  };
+  api.routes.push_back({"GET", "/api/v1/files/{sha256}/profile", Access::kUser, [reply](Exchange& exchange) {
+                          reply(exchange, {"profile", "analyze"}, {exchange.id});
+                        }});
+  api.routes.push_back(
+      {"GET", "/api/v1/files/{sha256}/verification", Access::kUser, [reply](Exchange& exchange) {
+         std::vector<std::string> words = {"verify"};
+         if (const std::string gate = exchange.query_text("max_mape"); !gate.empty())
+           words.push_back("--max-mape=" + gate);
+         reply(exchange, words, split(exchange.id + "," + exchange.query_text("engines"), ','));
+       }});
 }
 
 }  // namespace
@@ -99,14 +126,7 @@ Json analyse_profile(const Path& file) {
 void add_workbench_routes(Api& api, const FileStore& files, const std::vector<Command>& table) {
   add_definition_routes(api);
   add_corpus_routes(api, table);
-  api.routes.push_back({"GET", "/api/v1/files/{sha256}/profile", Access::kUser,
-                        [&files, turns = std::make_shared<Turns>(4)](Exchange& exchange) {
-                          const Path file = files.path_of(exchange.id);
-                          if (!files.use(exchange.id))
-                            throw HttpError(404, "that file is not stored here; it may have expired");
-                          exchange.reply_json(
-                              turns->take("reading profiles", [&] { return analyse_profile(file); }));
-                        }});
+  add_report_routes(api, files);
 }
 
 }  // namespace fusewright

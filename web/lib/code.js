@@ -6,10 +6,10 @@ import { fill, h } from "./dom.js";
 /**
  * Highlighted code. With `onChange` it can be edited; Tab still leaves it, and Ctrl+] indents.
  * @param {string} text
- * @param {{label: string, file?: string, firstLine?: number, onChange?: (text: string) => void}} options
+ * @param {{label: string, file?: string, firstLine?: number, startAt?: RegExp, onChange?: (text: string) => void}} options
  * @returns {HTMLElement}
  */
-export function codeView(text, { label, file = ".py", firstLine = 1, onChange }) {
+export function codeView(text, { label, file = ".py", firstLine = 1, startAt, onChange }) {
   const host = h(onChange ? "div.code.editable" : "div.code");
   const editor = Reflect.get(globalThis, "CodeMirror")(host, {
     value: text,
@@ -27,7 +27,15 @@ export function codeView(text, { label, file = ".py", firstLine = 1, onChange })
   // It can measure itself only once it is in the page.
   let width = 0;
   new ResizeObserver(() => {
-    if (width !== host.clientWidth) requestAnimationFrame(() => editor.refresh());
+    const line = width === 0 && startAt ? text.split("\n").findIndex((each) => startAt.test(each)) : -1;
+    if (width !== host.clientWidth) {
+      requestAnimationFrame(() => {
+        editor.refresh();
+        if (line < 0) return;
+        editor.setCursor(line, 0, { scroll: false });
+        editor.scrollTo(0, editor.heightAtLine(Math.max(0, line - 3), "local"));
+      });
+    }
     width = host.clientWidth;
   }).observe(host);
   return host;

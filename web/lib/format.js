@@ -50,3 +50,6 @@ export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 
 /** @type {Record<string, string>} */
 export const BACKENDS = { triton: "Triton", cuda: "CUDA", cpu: "CPU" };
+
+/** @param {string} text @returns {string} The same, starting with a capital. */
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);

@@ -1,4 +1,5 @@
 import { fill, h, uniqueId } from "./dom.js";
+import { sentence } from "./format.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 /** @typedef {"good" | "bad" | "warn" | "busy" | "plain"} Tone */
@@ -10,7 +11,7 @@ export const badge = (tone, text) => h(`span.badge.${tone}`, {}, text);
 const STATE_TONES = { running: "busy", succeeded: "good", failed: "bad" };
 
 /** @param {string} state A job's. @returns {HTMLElement} */
-export const stateBadge = (state) => badge(STATE_TONES[state] ?? "plain", state[0].toUpperCase() + state.slice(1));
+export const stateBadge = (state) => badge(STATE_TONES[state] ?? "plain", sentence(state));
 
 /** @param {Tone} tone @param {Child[]} children @returns {HTMLElement} */
 export const notice = (tone, ...children) => h(`div.notice.${tone}`, { role: tone === "bad" && "alert" }, children);

@@ -3,7 +3,7 @@ import { codeView } from "../lib/code.js";
 import { devicesOf } from "../lib/devices.js";
 import { fill, h, kept, navigate, poll, saveFile, uniqueId } from "../lib/dom.js";
 import { definitionOf, loadDraft, saveDraft, sizeNames, tensorFields } from "../lib/draft.js";
-import { BACKENDS, counted } from "../lib/format.js";
+import { BACKENDS, counted, sentence } from "../lib/format.js";
 import { actionButton, attempt, card, confirmation, facts, field, notice, pageHead, steps, table } from "../lib/widgets.js";
 
 /** @typedef {import("../lib/draft.js").Draft} Draft */
@@ -88,7 +88,7 @@ function markFaults(form, summary, faults) {
     const id = uniqueId();
     control?.setAttribute("aria-invalid", "true");
     control?.setAttribute("aria-describedby", id);
-    control?.after(h("p.fault.lines", { id }, message[0].toUpperCase() + message.slice(1)));
+    control?.after(h("p.fault.lines", { id }, sentence(message)));
     return !control;
   });
   fill(summary, faults.length > 0 && notice("bad", `${counted(faults.length, "field")} to mend.`,
@@ -131,7 +131,8 @@ export default async function definitionPage({ session, signal }) {
     fill(total, hasInputs ? `${counted((names.length > 0 ? draft.sizes.length : 1) * draft.dtypes.length, "scenario")}, all served by one kernel file.`
       : "With no inputs listed, the model file's own get_inputs() is the one scenario.");
     fill(advice, draft.backend === "triton" && chosenDevice()?.isGpu === false &&
-      notice("warn", "This device has no GPU. Triton's interpreter will check the kernel, which suits small shapes, and speed will not be measured."));
+      notice("warn", "This device has no GPU. Triton's interpreter will check the kernel, which suits small shapes, and speed will not be measured.",
+        draft.uses_model && " So the language model will have nothing to beat."));
     saveDraft(draft);
   };
 
@@ -155,7 +156,10 @@ export default async function definitionPage({ session, signal }) {
     ]);
     if (!(await confirmation(`Generate ${definition.name}?`, summary, "Confirm"))) return;
     const file = `${definition.name}.json`;
-    navigate(await submitJob("generate", { model: file, output: "kernel.py", ...(draft.uses_model && { llm: true }) }, { [file]: text }, device.needs));
+    const job = await submitJob("generate", { model: file, output: "kernel.py" }, { [file]: text }, device.needs);
+    // If this is refused, the job's page offers it again.
+    if (draft.uses_model) await post(`${job.slice(1)}/challenge`).catch(console.warn);
+    navigate(job);
   };
 
   const reference = codeView(draft.reference, { label: "PyTorch reference",
@@ -189,7 +193,7 @@ export default async function definitionPage({ session, signal }) {
         advice,
         field("Most iterations", bound("input", draft, "max_iterations", "max_iterations", { inputmode: "numeric" }),
           !session.language_model ? "A language model's attempts. None is configured, and the compiler needs just one."
-          : draft.uses_model ? "The language model's attempts at each scenario." : "A language model's attempts. You chose to generate directly."),
+          : draft.uses_model ? "How many kernels the language model may propose." : "A language model's attempts. You chose to generate directly."),
         faults,
         h("div.actions", {},
           actionButton("button", "Save as a file", faults, async () => {

@@ -28,15 +28,14 @@ function plainView(showReport) {
     } };
 }
 
-/** @param {any} job @param {HTMLElement} faults @returns {Promise<JobView>} */
-async function viewOf(job, faults) {
+/** @param {any} job @param {HTMLElement} faults @param {import("../lib/api.js").Visit} visit @returns {Promise<JobView>} */
+async function viewOf(job, faults, visit) {
   const { model, definition } = job.spec.options;
   if (job.command === "evaluate definition" || (job.command === "generate" && /\.json$/i.test(model))) {
-    const view = await (await import("../views/kernel.js")).kernelView(job, definition ?? model, faults);
+    const view = await (await import("../views/kernel.js")).kernelView(job, definition ?? model, faults, visit);
     if (view) return view;
   }
   if (job.command === "profile run") return plainView((await import("../views/profile.js")).profileReport);
-  if (job.command === "verify") return plainView((await import("../views/engine.js")).engineReport);
   return plainView();
 }
 
@@ -45,10 +44,11 @@ const logText = (event) =>
   event.type === "stage" ? `${event.title}\n` : event.type === "note" ? `${event.message}\n` : event.type === "output" ? event.text : "";
 
 /** @param {import("../lib/api.js").Visit} visit */
-export default async function jobPage({ id, signal }) {
+export default async function jobPage(visit) {
+  const { id, signal } = visit;
   let job = await get(`jobs/${id}`);
   const faults = h("div"), about = h("span.job-facts"), clock = h("span"), logView = h("pre.log", { tabindex: 0, "aria-label": "Log" });
-  const view = await viewOf(job, faults);
+  const view = await viewOf(job, faults, visit);
   const cancel = actionButton("button", "Cancel job", faults, async () => {
     if (await confirmation("Cancel this job?", h("p", {}, "It stops at once, and writes no outputs."), "Cancel the job", "Keep it"))
       onRecord(await post(`jobs/${id}/cancel`));

@@ -1,10 +1,17 @@
 import { h } from "../lib/dom.js";
+import { deviceName, jobDuration, moment } from "../lib/format.js";
 import { live } from "../lib/live.js";
-import { pageHead } from "../lib/widgets.js";
-import { jobTable } from "../views/job_table.js";
+import { pageHead, stateBadge, table } from "../lib/widgets.js";
 
 const PAGE_SIZE = 30;
 const STATES = ["All", "Queued", "Running", "Succeeded", "Failed", "Cancelled"];
+
+/** @param {any[]} jobs */
+const jobTable = (jobs) =>
+  table("Jobs", ["Job", "State", "Device", "Owner", "Submitted", ">Took"], jobs.map((job) => [
+    [h("a", { href: `/jobs/${job.id}` }, job.subject || job.id), h("div.muted.mono", {}, job.command)],
+    stateBadge(job.state), job.worker ? deviceName(job.worker) : "–", job.owner, moment(job.submitted_at), jobDuration(job),
+  ]));
 
 /** @param {Record<string, string>} values */
 const queryOf = (values) => new URLSearchParams(Object.entries(values).filter(([, value]) => value)).toString().replace(/^./, "?$&");

@@ -6,6 +6,7 @@ import { fill, h, kept, navigate, saveFile } from "../lib/dom.js";
 import { draftOf, saveDraft } from "../lib/draft.js";
 import { baseName } from "../lib/format.js";
 import { actionButton, notice } from "../lib/widgets.js";
+import { challengeView } from "./challenge.js";
 import { detailsOf, searchCard, verdictOf } from "./kernel_details.js";
 import { Progress } from "./stages.js";
 
@@ -16,6 +17,9 @@ const STAGES = [
   { key: "correctness", title: "Correctness test", file: "test_kernel.py", about: "Runs on its own. The verdict here is from Fusewright's stricter judge." },
   { key: "speed", title: "Speed-up test", file: "benchmark.py", about: "Runs on its own. The times here are from Fusewright's judge." },
 ];
+
+// What precedes it is imports and helpers.
+const FIRST_KERNEL = /^\s*(KERNEL |def \w+_k\d+\()/;
 
 /** @param {any[] | undefined} files @param {string} path */
 const fileAt = (files, path) => files?.find((file) => baseName(file.path) === baseName(path));
@@ -56,14 +60,16 @@ function stageTabs(onSelect) {
 
 /**
  * @param {any} job @param {string} path The definition's. @param {HTMLElement} faults
+ * @param {import("../lib/api.js").Visit} visit
  * @returns {Promise<import("../pages/job.js").JobView | null>}
  */
-export async function kernelView(job, path, faults) {
+export async function kernelView(job, path, faults, visit) {
   const { impl, output } = job.spec.options;
   const kernelFile = impl ? fileAt(job.spec.files, impl) : fileAt(job.result?.outputs, output);
-  const [read, stored] = await Promise.all([readDefinition(job, path), kernelFile && readFile(kernelFile).catch(() => null)]);
+  const [read, stored, challenge] = await Promise.all([
+    readDefinition(job, path), kernelFile && readFile(kernelFile).catch(() => null), challengeView(job.id, visit)]);
   if (!read) return null;
-  const { definition, files, count } = read, progress = new Progress(count, Boolean(impl));
+  const { definition, files, count } = read, progress = new Progress(count, impl && (/^round_\d+\.py$/.test(impl) ? "By the language model" : "Edited by hand"));
   const editKey = `edit.${job.id}`, verdict = h("div"), details = h("div"), actions = h("div.actions");
   const panel = h("div.panel", { role: "tabpanel", id: "stage-code" });
   const kernel = () => stored ?? progress.seen.kernel;
@@ -105,11 +111,11 @@ export async function kernelView(job, path, faults) {
         h("div", {}, h("strong.mono", {}, file), h("span.muted", {}, isEditing ? "Your edits are kept in this browser until they are judged." : about)),
         text() !== null && h("div.actions", {}, copyButton(text), editing)),
       text() === null ? h("div.empty", {}, hasEnded(job) ? "No kernel was generated." : "The kernel appears here once every scenario has been compiled.")
-        : codeView(text(), { label: title, onChange: isEditing ? edit : undefined }));
+        : codeView(text(), { label: title, startAt: key === "kernel" ? FIRST_KERNEL : undefined, onChange: isEditing ? edit : undefined }));
   }
 
   function editDefinition() {
-    saveDraft({ ...draftOf(definition), device: job.spec.needs.tags?.model, uses_model: job.spec.options.llm, faults: fieldFaults(job, path) });
+    saveDraft({ ...draftOf(definition), device: job.spec.needs.tags?.model, uses_model: Boolean(definition.examples), faults: fieldFaults(job, path) });
     kept.set("text", definition.reference);
     navigate("/new/definition");
   }
@@ -136,7 +142,7 @@ export async function kernelView(job, path, faults) {
   return {
     title: definition.name,
     actions,
-    element: h("div", {}, verdict, h("section.card.workbench", {}, h("div.stages", { role: "tablist", "aria-label": "Stages" }, tabs), panel), details),
+    element: h("div", {}, verdict, h("section.card.workbench", {}, h("div.stages", { role: "tablist", "aria-label": "Stages" }, tabs), panel), challenge.element, details),
     onEvent: (event) => progress.add(event),
     update(now) {
       job = now;
@@ -148,6 +154,7 @@ export async function kernelView(job, path, faults) {
       if (written && kernel() === null) readFile(written).then((text) => ((progress.seen.kernel = text), this.update(job)), console.warn);
       drawPanel();
       drawResults();
+      challenge.update(job, Number(definition.max_iterations ?? 5));
     },
   };
 }

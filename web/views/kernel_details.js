@@ -1,6 +1,6 @@
 import { barChart, searchChart } from "../lib/charts.js";
 import { fill, h } from "../lib/dom.js";
-import { BACKENDS, bytes, counted, flops, microseconds, percent, scientific, times } from "../lib/format.js";
+import { BACKENDS, bytes, counted, flops, microseconds, percent, scientific, sentence, times } from "../lib/format.js";
 import { badge, card, field, figure, meter, notice, table } from "../lib/widgets.js";
 
 /** @typedef {import("../lib/dom.js").Child} Child */
@@ -9,7 +9,7 @@ import { badge, card, field, figure, meter, notice, table } from "../lib/widgets
 const scenarioName = (name) => h("span.mono.scenario", {}, name);
 
 /** @param {string} verdict */
-const verdictWords = (verdict) => verdict[0].toUpperCase() + verdict.slice(1).replaceAll("_", " ");
+const verdictWords = (verdict) => sentence(verdict.replaceAll("_", " "));
 
 /** @param {any} report */
 function libraryNotice(report) {

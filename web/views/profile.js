@@ -1,5 +1,5 @@
 import { h } from "../lib/dom.js";
-import { bytes, counted, microseconds, percent } from "../lib/format.js";
+import { bytes, counted, microseconds, percent, sentence } from "../lib/format.js";
 import { badge, card, facts, figure, meter, notice, table } from "../lib/widgets.js";
 
 const MOST_KERNELS = 50;
@@ -7,7 +7,7 @@ const MOST_KERNELS = 50;
 /** @param {any} finding @param {string} [kernel] */
 const findingItem = ({ id, estimated_gain: gain, evidence, fix }, kernel) =>
   h("li", {},
-    h("div.finding-head", {}, h("strong", {}, id[0].toUpperCase() + id.slice(1).replace(/[_-]/g, " ")),
+    h("div.finding-head", {}, h("strong", {}, sentence(id.replace(/[_-]/g, " "))),
       kernel && h("span.mono.muted", {}, kernel), gain > 0 && badge("warn", `Up to ${percent(gain)} of its time`)),
     h("p", {}, evidence), h("p.muted", {}, fix));
 

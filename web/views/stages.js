@@ -7,10 +7,10 @@ import { counted, times } from "../lib/format.js";
 /** @typedef {Record<"kernel" | "reference" | "correctness" | "speed", Standing>} Standings */
 
 export class Progress {
-  /** @param {number} scenarioCount @param {boolean} isGiven Whether the kernel came with the job. */
-  constructor(scenarioCount, isGiven) {
+  /** @param {number} scenarioCount @param {string} [author] Of a kernel that came with the job. */
+  constructor(scenarioCount, author) {
     this.scenarioCount = scenarioCount;
-    this.isGiven = isGiven;
+    this.author = author;
     this.title = "";
     this.seen = Progress.nothingSeen();
   }
@@ -29,7 +29,7 @@ export class Progress {
       if (seen.isJoined && event.title.startsWith("Timing ")) ++seen.timed;
     }
     if (event.type !== "partial") return;
-    if (event.name === "reference") Object.assign(seen, { outputs: event.value, isJoined: this.isGiven });
+    if (event.name === "reference") Object.assign(seen, { outputs: event.value, isJoined: Boolean(this.author) });
     if (event.name === "scenario") seen.scenarios.push(event.value);
     if (event.name === "kernel") Object.assign(seen, { kernel: event.value, isJoined: true });
   }
@@ -49,7 +49,7 @@ export class Progress {
     const right = evaluation?.cases.filter((/** @type {any} */ one) => one.verdict === "passed").length;
     return {
       reference: hasReference ? passed(`Runs on ${counted(count, "scenario")}`) : unfinished(true, "Running it"),
-      kernel: this.isGiven ? passed("Edited by hand") : hasKernel ? passed("Generated")
+      kernel: this.author ? passed(this.author) : hasKernel ? passed("Generated")
         : unfinished(hasReference, `${Math.min(count, seen.scenarios.length + 1)} of ${count}: ${this.title.split(" ")[0].toLowerCase()}`),
       correctness: evaluation ? { state: evaluation.passed ? "passed" : "failed", detail: `${right} of ${count} passed` }
         : unfinished(hasKernel, seen.checked ? `Checking ${seen.checked} of ${count}` : "Loading the kernel"),

@@ -7,7 +7,9 @@
 #include "base/text.h"
 #include "commands/assist/assist.h"
 #include "commands/assist/parts.h"
+#include "commands/definitions.h"
 #include "judge/evaluation.h"
+#include "judge/read/test_cases.h"
 #include "support/scratch.h"
 
 namespace fusewright {
@@ -82,9 +84,24 @@ void check_llm_fits(const Arguments& arguments) {
     throw input_error("--llm cannot go with {}: {}", option, why);
   };
   if (arguments.flag("detach")) refuse("--detach", "the model is called from this machine");
+  if (arguments.has("bundle")) refuse("--bundle", "it would hold the compiler's kernel");
   if (arguments.has("dynamic")) refuse("--dynamic", "the judge tries a proposal at the example's sizes only");
   if (arguments.flag("no-library")) refuse("--no-library", "a proposal may call PyTorch");
   if (arguments.text("precision") == "ieee") refuse("--precision ieee", "the judge cannot see roundings");
+}
+
+ChallengeSubject subject_of_generate(const Arguments& arguments, const Path& scratch, Challenge& challenge,
+                                     Json& judging) {
+  const Path file = arguments.path("model");
+  if (!is_definition_file(file))
+    return model_subject(file, arguments.has("mode") ? arguments.text("mode") : "eval",
+                         arguments.integer("seed"), scratch, challenge);
+  const Definition definition = definition_from(read_handwritten_json(file), file.string());
+  if (!arguments.has("max-iterations")) challenge.rounds = definition.max_iterations;
+  ChallengeSubject subject = definition_subject(definition, scratch, challenge);
+  if (!definition.makes_own_inputs())
+    judging["test-cases"] = subject.reference.parent_path() / "test_cases.json";
+  return subject;
 }
 
 Report run_generate_with_llm(const std::vector<Command>& table, const Arguments& arguments,
@@ -103,9 +120,8 @@ Report run_generate_with_llm(const std::vector<Command>& table, const Arguments&
   const Path output = arguments.path("output"), fallback = Path(output).replace_extension(".compiler.py");
   check_spare(fallback, arguments, {"model", "report", "tuning"});
   Challenge challenge = challenge_from(arguments);
-  const ChallengeSubject subject =
-      model_subject(arguments.path("model"), arguments.has("mode") ? arguments.text("mode") : "eval",
-                    arguments.integer("seed"), scratch.path(), challenge);
+  Json judging = arguments.json();
+  const ChallengeSubject subject = subject_of_generate(arguments, scratch.path(), challenge, judging);
 
   Report report = generate.run(Arguments(plain), progress);
   if (!report.passed) return report;
@@ -114,7 +130,7 @@ Report run_generate_with_llm(const std::vector<Command>& table, const Arguments&
   write_file(challenge.kernel, compiled);
   challenge.kernel_text = without_support_code(compiled);
   challenge.analysis = "\nThe compiler's own report:\n" + report.text;
-  challenge.judge = judge_for(table, subject, arguments, progress);
+  challenge.judge = judge_for(table, subject, Arguments(judging), progress);
   challenge.keep = [&](const std::string& source) {
     write_file(fallback, compiled);
     write_file(output, source);

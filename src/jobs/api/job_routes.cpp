@@ -6,15 +6,6 @@
 namespace fusewright {
 namespace {
 
-// Another user's job looks like no job at all.
-Json own_job(JobBoard& board, const Exchange& exchange) {
-  std::optional<Json> job = is_hex(exchange.id, kJobIdDigits) ? board.find(exchange.id) : std::nullopt;
-  if (!job || (exchange.caller.role != Role::kAdmin && (*job)["owner"] != exchange.caller.name)) {
-    throw HttpError(404, fmt::format("there is no job '{}'; it may have expired", exchange.id.substr(0, 64)));
-  }
-  return std::move(*job);
-}
-
 void stream_events(JobBoard& board, Exchange& exchange) {
   own_job(board, exchange);
   if (const std::string last = exchange.head.header("last-event-id"); !last.empty())
@@ -76,6 +67,14 @@ void add_file_routes(Api& api, const FileStore& files) {
 }
 
 }  // namespace
+
+Json own_job(JobBoard& board, const Exchange& exchange) {
+  std::optional<Json> job = is_hex(exchange.id, kJobIdDigits) ? board.find(exchange.id) : std::nullopt;
+  if (!job || (exchange.caller.role != Role::kAdmin && (*job)["owner"] != exchange.caller.name)) {
+    throw HttpError(404, fmt::format("there is no job '{}'; it may have expired", exchange.id.substr(0, 64)));
+  }
+  return std::move(*job);
+}
 
 void require_files(const FileStore& store, const std::vector<JobFile>& files) {
   for (const JobFile& file : files) {

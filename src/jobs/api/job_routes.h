@@ -39,6 +39,9 @@ class JobBoard {
 // The routes that a user's client needs: jobs, their events, files, workers and commands.
 void add_job_routes(Api& api, JobBoard& board, const FileStore& files, const std::vector<Command>& commands);
 
+// The job that a request's path names. Another user's looks like no job at all.
+Json own_job(JobBoard& board, const Exchange& exchange);
+
 // Throws unless every one has been uploaded.
 void require_files(const FileStore& store, const std::vector<JobFile>& files);
 

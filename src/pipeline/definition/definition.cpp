@@ -15,7 +15,7 @@
 namespace fusewright {
 namespace {
 
-constexpr size_t kMaxTensors = 32, kMaxDimensions = 16, kMaxReferenceBytes = 256 << 10;
+constexpr size_t kMaxTensors = 32, kMaxDimensions = 16, kMaxExamples = 16, kMaxReferenceBytes = 256 << 10;
 constexpr int64_t kMaxExtent = int64_t{1} << 40, kMaxIterations = 100;
 
 using Sizes = std::map<std::string, int64_t>;
@@ -134,6 +134,7 @@ class DefinitionReader {
       const Json& most = member(document_, "max_iterations");
       result_.max_iterations = most.is_null() ? 5 : count_in(most, kMaxIterations);
     });
+    checked("examples", [&] { read_examples(); });
     const bool has_inputs = checked("inputs", [&] { read_input_names(); });
     if (checked("outputs", [&] { names_of("outputs", {"name", "shape"}); }) && has_inputs)
       checked("scenarios.sizes", [&] { read_scenarios(); });
@@ -178,6 +179,15 @@ class DefinitionReader {
     if (result_.backend.empty()) result_.backend = "triton";
     if (result_.backend != "triton" && result_.backend != "cuda" && result_.backend != "cpu")
       throw FieldError{"must be triton, cuda or cpu"};
+  }
+
+  void read_examples() {
+    for (const Json& example : list_at(member(document_, "examples"), kMaxExamples)) {
+      const std::string text = text_in(member(example, "text"), 16 << 10);
+      if (text.empty()) throw FieldError{R"(must each be an object with a "text")"};
+      result_.examples.push_back(fmt::format("{} ({})\n{}", text_in(member(example, "source"), 2048),
+                                             text_in(member(example, "licence"), 256), text));
+    }
   }
 
   void read_reference() {
@@ -258,7 +268,8 @@ class DefinitionReader {
     if (names.is_array() && names.empty()) throw FieldError{"must have at least one"};
     std::vector<DType> dtypes;
     for (const Json& name : list_at(names, kMaxScenarios)) {
-      if (std::ranges::count(dtypes, dtype_in(name)) > 0) throw FieldError{as_typed(name) + " is given twice"};
+      if (std::ranges::count(dtypes, dtype_in(name)) > 0)
+        throw FieldError{as_typed(name) + " is given twice"};
       dtypes.push_back(dtype_in(name));
     }
     return dtypes;

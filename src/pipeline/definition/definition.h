@@ -42,7 +42,8 @@ struct Definition {
   std::vector<std::string> input_names;
   std::vector<Scenario> scenarios;
   std::string backend;
-  int64_t max_iterations = 0;
+  int64_t max_iterations = 0;  // These two are for a language model.
+  std::vector<std::string> examples;
 
   // A model file with no inputs listed has one scenario, which its own get_inputs() makes.
   bool makes_own_inputs() const { return input_names.empty(); }

@@ -13,7 +13,10 @@ SCALE = {
     "name": "scale",
     "reference": "x * weight",
     "inputs": [{"name": "x", "shape": ["rows", "2*half"]}, {"name": "weight", "shape": ["half * 2"]}],
-    "scenarios": {"sizes": [{"rows": 3, "half": 4}, {"rows": "5", "half": 8}], "dtypes": ["float32", "float16"]},
+    "scenarios": {
+        "sizes": [{"rows": 3, "half": 4}, {"rows": "5", "half": 8}],
+        "dtypes": ["float32", "float16"],
+    },
 }
 # A path into SCALE, the value put there, and the field and words of the one fault that it makes.
 FAULTS = [
@@ -63,7 +66,9 @@ def check(serve):
 
 def test_scenarios_are_the_shapes_by_the_dtypes(check):
     cases = json.loads(check(SCALE)["files"]["test_cases.json"])["test_cases"]
-    assert [(case["name"], case["inputs"]["x"]["shape"], case["inputs"]["weight"]["dtype"]) for case in cases] == [
+    assert [
+        (case["name"], case["inputs"]["x"]["shape"], case["inputs"]["weight"]["dtype"]) for case in cases
+    ] == [
         ("rows=3, half=4, float32", [3, 8], "float32"),
         ("rows=3, half=4, float16", [3, 8], "float16"),
         ("rows=5, half=8, float32", [5, 16], "float32"),
@@ -87,7 +92,7 @@ def test_every_use_case_is_a_good_definition(check):
 
 
 def test_a_description_stays_text_in_the_reference(check):
-    description = '"""\nraise SystemExit \'\'\' \\ @SCENARIOS@ é'
+    description = "\"\"\"\nraise SystemExit ''' \\ @SCENARIOS@ é"
     module = {}
     exec(check(SCALE | {"description": description})["files"]["reference.py"], module)
     assert description in module["__doc__"]
@@ -107,7 +112,9 @@ def test_options_that_do_not_fit_are_refused_before_any_work(fusewright):
     (fusewright.folder / "scale.json").write_text(json.dumps(SCALE))
     assert "would overwrite" in fusewright("generate", "scale.json", "-o", "scale.json", status=2).stderr
     assert "--mode" in fusewright("generate", "scale.json", "-o", "k.py", "--mode", "train", status=2).stderr
-    assert "--bundle" in fusewright("generate", "model.py", "-o", "k.py", "--bundle", "k.zip", status=2).stderr
+    assert (
+        "--bundle" in fusewright("generate", "model.py", "-o", "k.py", "--bundle", "k.zip", status=2).stderr
+    )
 
 
 def test_the_command_reference_is_current(fusewright):

@@ -15,7 +15,9 @@ WORKER = {"name": "box", "gpu_name": "CPU", "arch_spec": "x86_64", "tags": {}}
 
 def test_a_link_signs_in_once_and_a_token_until_it_is_revoked(serve, visit, tmp_path):
     opener = tmp_path / "browser"
-    opener.write_text(f'#!/bin/sh\necho "$1" > {tmp_path}/opening && mv {tmp_path}/opening {tmp_path}/opened\n')
+    opener.write_text(
+        f'#!/bin/sh\necho "$1" > {tmp_path}/opening && mv {tmp_path}/opening {tmp_path}/opened\n'
+    )
     opener.chmod(0o755)
     router = serve("--no-worker", "--open", BROWSER=str(opener))
     eventually((tmp_path / "opened").exists)
@@ -33,7 +35,11 @@ def test_a_link_signs_in_once_and_a_token_until_it_is_revoked(serve, visit, tmp_
     page = visit(router.link.replace("/#", "/workers#"))
     expect(page.get_by_text("That link has been used")).to_be_visible()
     ana = router.call("POST", "tokens", {"name": "ana"})[1]["token"]
-    for token, words in (("nonsense", "unknown"), (WORKER_TOKEN, "cannot sign in"), (ana, "No worker is connected")):
+    for token, words in (
+        ("nonsense", "unknown"),
+        (WORKER_TOKEN, "cannot sign in"),
+        (ana, "No worker is connected"),
+    ):
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
         expect(page.locator("main")).to_contain_text(words)
@@ -56,7 +62,9 @@ def test_another_page_on_the_same_host_cannot_use_the_session(serve, visit, tmp_
     assert len(router.call("GET", "jobs")[1]["jobs"]) == 1
 
     (tmp_path / "site").mkdir()
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "site")) as site:
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "site")
+    ) as site:
         threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
         page.goto(f"http://127.0.0.1:{site.server_port}/")
         page.evaluate(submit + ".then(() => 0)", router.url)
