@@ -8,7 +8,7 @@ fusewright_embed(fusewright_server web_files BASE ${PROJECT_SOURCE_DIR}/web FILE
 # The web app's editor and charts come from the system's packages.
 set(web_libraries "")
 foreach(file IN ITEMS codemirror/lib/codemirror.js codemirror/lib/codemirror.css codemirror/mode/python/python.js
-                      codemirror/mode/clike/clike.js chart.js/chart.js)
+                      codemirror/mode/clike/clike.js codemirror/addon/mode/multiplex.js chart.js/chart.js)
   string(MAKE_C_IDENTIFIER "JAVASCRIPT_${file}" found)
   find_file(${found} ${file} PATHS /usr/share/javascript NO_DEFAULT_PATH)
   if(NOT ${found})

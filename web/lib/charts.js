@@ -63,7 +63,8 @@ const markAt = (value, colour) => ({
  * @returns {HTMLElement}
  */
 export function barChart(label, names, series, format, mark) {
-  return chart(label, 70 + names.length * (16 + 14 * series.length), (colours) => ({
+  const isNarrow = innerWidth < 640, lines = isNarrow ? Math.max(...names.map((name) => name.split(", ").length)) : 1;
+  return chart(label, 70 + names.length * (16 + 15 * Math.max(lines, series.length)), (colours) => ({
     type: "bar",
     data: {
       labels: names,
@@ -78,7 +79,7 @@ export function barChart(label, names, series, format, mark) {
       scales: {
         x: { suggestedMax: mark && 1.1 * mark, ticks: { callback: format, maxTicksLimit: 8, maxRotation: 0 } },
         y: { grid: { display: false },
-          ticks: { callback: (/** @type {number} */ at) => (innerWidth < 640 ? names[at].split(", ").map((part) => part.slice(-18)) : names[at].slice(-60)) } },
+          ticks: { autoSkip: false, callback: (/** @type {number} */ at) => (isNarrow ? names[at].split(", ").map((part) => part.slice(-18)) : names[at].slice(-60)) } },
       },
       plugins: {
         legend: { display: series.length > 1 },

@@ -1,7 +1,21 @@
 import "/app/libraries/codemirror.js";
 import "/app/libraries/python.js";
 import "/app/libraries/clike.js";
+import "/app/libraries/multiplex.js";
 import { fill, h } from "./dom.js";
+
+const CodeMirror = Reflect.get(globalThis, "CodeMirror");
+
+// A generated module holds its kernels in a string, which is shown as the code that it is.
+CodeMirror.defineMode("module", (/** @type {any} */ config, /** @type {{kernels: string}} */ { kernels }) =>
+  CodeMirror.multiplexingMode(CodeMirror.getMode(config, "python"),
+    { open: 'KERNELS = r"""', close: '"""', mode: CodeMirror.getMode(config, kernels), delimStyle: "string" }));
+
+/** @param {string} file @param {string} text */
+function modeOf(file, text) {
+  if (file.endsWith(".py")) return { name: "module", kernels: text.includes("@triton.jit") ? "python" : "text/x-c++src" };
+  return /\.(c|cc|cpp|cuh?|h|hpp|hip|cl|metal)$/.test(file) ? "text/x-c++src" : null;
+}
 
 /**
  * Highlighted code. With `onChange` it can be edited; Tab still leaves it, and Ctrl+] indents.
@@ -11,9 +25,9 @@ import { fill, h } from "./dom.js";
  */
 export function codeView(text, { label, file = ".py", firstLine = 1, startAt, onChange }) {
   const host = h(onChange ? "div.code.editable" : "div.code");
-  const editor = Reflect.get(globalThis, "CodeMirror")(host, {
+  const editor = CodeMirror(host, {
     value: text,
-    mode: file.endsWith(".py") ? "python" : /\.(c|cc|cpp|cuh?|h|hpp|hip|cl|metal)$/.test(file) ? "text/x-c++src" : null,
+    mode: modeOf(file, text),
     theme: "fusewright",
     lineNumbers: true,
     firstLineNumber: firstLine,
@@ -32,6 +46,7 @@ export function codeView(text, { label, file = ".py", firstLine = 1, startAt, on
       requestAnimationFrame(() => {
         editor.refresh();
         if (line < 0) return;
+        editor.getStateAfter(line, true); // Otherwise it guesses whether that line is inside a string.
         editor.setCursor(line, 0, { scroll: false });
         editor.scrollTo(0, editor.heightAtLine(Math.max(0, line - 3), "local"));
       });

@@ -62,8 +62,8 @@ function tensorEditor(place, draft, onChange) {
       bound("input.mono", tensor, "name", `${at}.name`, { "aria-label": `Name ${label}` }),
       bound("input.mono.wide", tensor, "shape", `${at}.shape`, { "aria-label": `Shape ${label}` }),
       bound("select", tensor, "dtype", `${at}.dtype`, { "aria-label": `Dtype ${label}` }, [h("option", { value: "" }, "Scenario's"), optionsOf(INPUT_DTYPES, tensor.dtype)]),
-      bound("input.mono.narrow", tensor, "low", `${at}.low`, { "aria-label": `Lowest value ${label}` }),
-      bound("input.mono.narrow", tensor, "high", `${at}.high`, { "aria-label": `Upper bound ${label}` }),
+      bound("input.mono.narrow", tensor, "low", `${at}.low`, { "aria-label": `Lowest value ${label}`, placeholder: "any" }),
+      bound("input.mono.narrow", tensor, "high", `${at}.high`, { "aria-label": `Upper bound ${label}`, placeholder: "any" }),
     ].slice(0, count),
   }, onChange).element;
 }

@@ -75,15 +75,14 @@ export default async function references({ session }) {
 
   return [
     steps(2),
-    pageHead("References", `Choose how ${draft.name} is to be written.`),
+    pageHead("References", `Choose how ${draft.name} is to be written.`, h("a.button", { href: "/" }, "Back"),
+      h("button.primary", { onclick: () => (saveDraft(draft), navigate("/new/definition")) }, "Next")),
     h("div.choices", { role: "radiogroup", "aria-label": "How to generate" },
       h("label.choice", {}, direct, h("span", {}, h("strong", {}, "Generate directly"),
-        h("span.muted", {}, "The compiler fuses and tunes the kernel itself. It needs no references and no key."))),
+        h("span.muted", {}, "The compiler fuses and tunes the kernel. It needs no references."))),
       h("label.choice", {}, withModel, h("span", {}, h("strong", {}, "Let a language model try too"),
         h("span.muted", {}, hasModel ? `${session.language_model} reads the code that you tick. Its kernel is kept only if it is right and faster.`
           : "This needs a language model, and none is configured.")))),
     card("Similar code", hasModel ? "Tick what the language model should read. Mind each licence." : "Ticking needs a language model, and none is configured. You can still read it.", found, faults),
-    h("div.actions", {}, h("a.button", { href: "/" }, "Back"),
-      h("button.primary", { onclick: () => (saveDraft(draft), navigate("/new/definition")) }, "Next")),
   ];
 }

@@ -21,6 +21,6 @@ export default function signIn(linkFailed, onSignedIn) {
     h("img", { src: "/app/icon.svg", alt: "", width: 44, height: 44 }),
     h("h1", {}, "Sign in"),
     h("p.muted", {}, "Turn PyTorch into a fast kernel, and see the proof that it is right."),
-    field("Token", token, ["The link that ", h("code", {}, "fusewright serve"), " prints needs none. An admin makes one with ", h("code", {}, "fusewright tokens create NAME"), "."]),
+    field("Token", token, ["Or open the link that ", h("code", {}, "fusewright serve"), " printed. An admin makes tokens with ", h("code", {}, "fusewright tokens"), "."]),
     faults, button);
 }

@@ -75,7 +75,6 @@ export default async function welcome({ session }) {
   function describe() {
     const text = box.value.trim(), form = formOf(text), draft = loadDraft();
     kept.set("text", box.value);
-    box.rows = Math.min(16, Math.max(4, box.value.split("\n").length));
     fill(hint, !text ? "A PyTorch expression, a function, a model file, or plain English."
       : draft?.reference.trim() === text ? `The definition of ${draft.name} is filled in.`
       : form !== "english" ? HINTS[form]

@@ -19,7 +19,7 @@ const STAGES = [
 ];
 
 // What precedes it is imports and helpers.
-const FIRST_KERNEL = /^\s*(KERNEL |def \w+_k\d+\()/;
+const FIRST_KERNEL = /\w_k\d+\w*\(/;
 
 /** @param {any[] | undefined} files @param {string} path */
 const fileAt = (files, path) => files?.find((file) => baseName(file.path) === baseName(path));

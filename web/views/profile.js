@@ -9,7 +9,7 @@ const findingItem = ({ id, estimated_gain: gain, evidence, fix }, kernel) =>
   h("li", {},
     h("div.finding-head", {}, h("strong", {}, sentence(id.replace(/[_-]/g, " "))),
       kernel && h("span.mono.muted", {}, kernel), gain > 0 && badge("warn", `Up to ${percent(gain)} of its time`)),
-    h("p", {}, evidence), h("p.muted", {}, fix));
+    h("p", {}, sentence(evidence)), h("p.muted", {}, fix));
 
 /** @param {any} kernel */
 function kernelFacts(kernel) {

@@ -121,7 +121,8 @@ def test_a_fault_that_only_running_finds_is_marked_at_its_field(serve, visit):
     page.get_by_label("The operator").fill("x.sum(dim=-1) * 2")
     to_definition(page)
     press(page, "Add output")
-    page.keyboard.type("y\trows, columns")
+    page.keyboard.type("y")
+    page.get_by_label("Shape of output 1").fill("rows, columns")
     generate(page)
     assert await_end(page) == "Failed"
     assert stage_states(page) == ["skipped", "failed", "skipped", "skipped"]

@@ -198,8 +198,7 @@ def test_a_profile_shows_the_command_lines_findings(router, visit, fusewright, t
     page.get_by_label("Choose or drop a report").set_input_files(tmp_path / "planted.ncu-rep")
     page.wait_for_url("**/profiles/*")
     page.reload()
-    evidence = [finding["evidence"] for kernel in kernels for finding in kernel["findings"]]
+    evidence = [finding["evidence"].lower() for kernel in kernels for finding in kernel["findings"]]
     expect(page.locator(".findings li")).to_have_count(len(evidence))
-    assert evidence and sorted(page.locator(".findings li p:not(.muted)").all_text_contents()) == sorted(
-        evidence
-    )
+    shown = page.locator(".findings li p:not(.muted)").all_text_contents()
+    assert evidence and sorted(map(str.lower, shown)) == sorted(evidence)
