@@ -2,7 +2,10 @@ import { get, Refusal, request } from "./lib/api.js";
 import { fill, h, kept, navigate } from "./lib/dom.js";
 import { notice, pageHead } from "./lib/widgets.js";
 
-/** Each page is a module in pages/ whose default export takes a Visit. @type {[RegExp, string, string][]} */
+/**
+ * Each page is a module in pages/ whose default export takes a Visit.
+ * @type {[RegExp, string, string][]}
+ */
 const PAGES = [
   [/^\/$/, "welcome", "/"],
   [/^\/new\/references$/, "references", "/"],
@@ -30,17 +33,26 @@ function showBar(section) {
   const nav = /** @type {HTMLElement} */ (document.querySelector("#bar nav"));
   nav.hidden = !session;
   for (const link of nav.querySelectorAll("a")) link.ariaCurrent = link.pathname === section ? "page" : null;
-  fill(/** @type {HTMLElement} */ (document.getElementById("account")),
-    session && [h("span.muted", {}, session.name), h("button.small.quiet", { onclick: signOut }, "Sign out")]);
+  fill(
+    /** @type {HTMLElement} */ (document.getElementById("account")),
+    session && [h("span.muted", {}, session.name), h("button.small.quiet", { onclick: signOut }, "Sign out")],
+  );
 }
 
 /** @param {AbortSignal} signal @returns {Promise<import("./lib/dom.js").Child>} */
 async function contents(signal) {
   const ticket = new URLSearchParams(location.hash.slice(1)).get("ticket");
   if (ticket) history.replaceState(null, "", location.pathname);
-  const [pattern, name, section] = PAGES.find(([pattern]) => pattern.test(location.pathname)) ?? [];
+  const [pattern, name, section] = PAGES.find(([pattern]) => pattern.test(location.pathname)) ?? [
+    undefined,
+    undefined,
+    undefined,
+  ];
   const loading = name && import(`./pages/${name}.js`);
-  if (ticket) await request("POST", "session", undefined, { Authorization: `Bearer ${encodeURIComponent(ticket)}` }).catch(console.warn);
+  if (ticket)
+    await request("POST", "session", undefined, {
+      Authorization: `Bearer ${encodeURIComponent(ticket)}`,
+    }).catch(console.warn);
   session ??= await get("session").catch((error) => (error.status === 401 ? null : Promise.reject(error)));
   showBar(section);
   if (!session) return (await import("./pages/sign_in.js")).default(Boolean(ticket), show);

@@ -2,7 +2,7 @@ fusewright_layer(server USES commands)
 fusewright_embed(fusewright_server server_files BASE ${CMAKE_CURRENT_SOURCE_DIR} FILES ${CMAKE_CURRENT_SOURCE_DIR}/openapi.json)
 
 file(GLOB_RECURSE web_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/web/*.html ${PROJECT_SOURCE_DIR}/web/*.js
-     ${PROJECT_SOURCE_DIR}/web/*.css ${PROJECT_SOURCE_DIR}/web/*.svg ${PROJECT_SOURCE_DIR}/web/*.json)
+     ${PROJECT_SOURCE_DIR}/web/*.css ${PROJECT_SOURCE_DIR}/web/*.svg ${PROJECT_SOURCE_DIR}/web/use_cases.json)
 fusewright_embed(fusewright_server web_files BASE ${PROJECT_SOURCE_DIR}/web FILES ${web_files})
 
 # The web app's editor and charts come from the system's packages.

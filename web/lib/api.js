@@ -18,7 +18,10 @@ function showOnline(online) {
 
 /**
  * Waits out a router's restart. Every request of the app is safe to send twice.
- * @param {string} method @param {string} path @param {any} [body] @param {Record<string, string>} [headers]
+ * @param {string} method
+ * @param {string} path
+ * @param {any} [body]
+ * @param {Record<string, string>} [headers]
  * @returns {Promise<Response>}
  */
 export async function request(method, path, body, headers = {}) {
@@ -53,7 +56,9 @@ export const readFile = async (file) => (await request("GET", `files/${file.sha2
 export const upload = async (contents) => (await post("files", new Blob([contents]))).sha256;
 
 /**
- * @param {string} command @param {object} options @param {Record<string, Blob | string>} contents By path.
+ * @param {string} command
+ * @param {object} options
+ * @param {Record<string, Blob | string>} contents By path.
  * @param {object} [needs]
  * @returns {Promise<string>} The job's page.
  */
@@ -61,7 +66,9 @@ export async function submitJob(command, options, contents, needs = {}) {
   const files = [];
   for (const [path, file] of Object.entries(contents))
     files.push({ path, sha256: await upload(file), size: new Blob([file]).size });
-  const id = Array.from(crypto.getRandomValues(new Uint8Array(8)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+  const id = Array.from(crypto.getRandomValues(new Uint8Array(8)), (byte) =>
+    byte.toString(16).padStart(2, "0"),
+  ).join("");
   await post("jobs", { id, command, options, files, needs });
   return `/jobs/${id}`;
 }

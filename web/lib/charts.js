@@ -5,14 +5,17 @@ import { h } from "./dom.js";
 /** @returns {Colours} */
 function themeColours() {
   const style = getComputedStyle(document.documentElement);
-  const [text, line, first, second, third] = ["muted", "line", "series-1", "series-2", "series-3"].map((name) =>
-    style.getPropertyValue(`--${name}`).trim());
+  const [text, line, first, second, third] = ["muted", "line", "series-1", "series-2", "series-3"].map(
+    (name) => style.getPropertyValue(`--${name}`).trim(),
+  );
   return { text, line, first, second, third };
 }
 
 /**
  * A Chart.js chart that follows the colour scheme. Its figures must also stand in a table beside it.
- * @param {string} label @param {number} height @param {(colours: Colours) => any} describe Its configuration.
+ * @param {string} label
+ * @param {number} height
+ * @param {(colours: Colours) => any} describe Its configuration.
  * @returns {HTMLElement}
  */
 function chart(label, height, describe) {
@@ -25,7 +28,12 @@ function chart(label, height, describe) {
     const draw = () => {
       const colours = themeColours();
       Chart.getChart(canvas)?.destroy();
-      Object.assign(Chart.defaults, { color: colours.text, borderColor: colours.line, animation: false, maintainAspectRatio: false });
+      Object.assign(Chart.defaults, {
+        color: colours.text,
+        borderColor: colours.line,
+        animation: false,
+        maintainAspectRatio: false,
+      });
       Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
       Object.assign(Chart.defaults.plugins.legend, { position: "bottom" });
       Object.assign(Chart.defaults.plugins.legend.labels, { boxWidth: 10, boxHeight: 10 });
@@ -44,7 +52,10 @@ function chart(label, height, describe) {
   return host;
 }
 
-/** Draws a dashed line across the bars. @param {number} value @param {string} colour */
+/**
+ * Draws a dashed line across the bars.
+ * @param {number} value @param {string} colour
+ */
 const markAt = (value, colour) => ({
   id: "mark",
   afterDatasetsDraw(/** @type {any} */ { ctx, chartArea, scales }) {
@@ -58,18 +69,24 @@ const markAt = (value, colour) => ({
 });
 
 /**
- * @param {string} label @param {string[]} names @param {{name: string, values: (number | null)[]}[]} series
+ * @param {string} label
+ * @param {string[]} names
+ * @param {{name: string, values: (number | null)[]}[]} series
  * @param {(value: number) => string} format @param {number} [mark] A value to draw a line at.
  * @returns {HTMLElement}
  */
 export function barChart(label, names, series, format, mark) {
-  const isNarrow = innerWidth < 640, lines = isNarrow ? Math.max(...names.map((name) => name.split(", ").length)) : 1;
+  const isNarrow = innerWidth < 640,
+    lines = isNarrow ? Math.max(...names.map((name) => name.split(", ").length)) : 1;
   return chart(label, 70 + names.length * (16 + 15 * Math.max(lines, series.length)), (colours) => ({
     type: "bar",
     data: {
       labels: names,
       datasets: series.map(({ name, values }, at) => ({
-        label: name, data: values, borderRadius: 3, maxBarThickness: 14,
+        label: name,
+        data: values,
+        borderRadius: 3,
+        maxBarThickness: 14,
         backgroundColor: [colours.first, colours.second, colours.third][at % 3],
       })),
     },
@@ -77,13 +94,24 @@ export function barChart(label, names, series, format, mark) {
     options: {
       indexAxis: "y",
       scales: {
-        x: { suggestedMax: mark && 1.1 * mark, ticks: { callback: format, maxTicksLimit: 8, maxRotation: 0 } },
-        y: { grid: { display: false },
-          ticks: { autoSkip: false, callback: (/** @type {number} */ at) => (isNarrow ? names[at].split(", ").map((part) => part.slice(-18)) : names[at].slice(-60)) } },
+        x: {
+          suggestedMax: mark && 1.1 * mark,
+          ticks: { callback: format, maxTicksLimit: 8, maxRotation: 0 },
+        },
+        y: {
+          grid: { display: false },
+          ticks: {
+            autoSkip: false,
+            callback: (/** @type {number} */ at) =>
+              isNarrow ? names[at].split(", ").map((part) => part.slice(-18)) : names[at].slice(-60),
+          },
+        },
       },
       plugins: {
         legend: { display: series.length > 1 },
-        tooltip: { callbacks: { label: (/** @type {any} */ item) => `${item.dataset.label}: ${format(item.raw)}` } },
+        tooltip: {
+          callbacks: { label: (/** @type {any} */ item) => `${item.dataset.label}: ${format(item.raw)}` },
+        },
       },
     },
   }));
@@ -95,7 +123,9 @@ export function barChart(label, names, series, format, mark) {
  * @returns {HTMLElement}
  */
 export function searchChart(trials, format) {
-  const timed = trials.flatMap(({ candidate, time_us }, at) => (time_us == null ? [] : [{ x: at + 1, y: time_us, candidate }]));
+  const timed = trials.flatMap(({ candidate, time_us }, at) =>
+    time_us == null ? [] : [{ x: at + 1, y: time_us, candidate }],
+  );
   let best = Infinity;
   const bests = timed.map((point) => ({ ...point, y: (best = Math.min(best, point.y)) }));
   return chart("The time of each candidate, in the order tried", 220, (colours) => ({
@@ -103,13 +133,29 @@ export function searchChart(trials, format) {
     data: {
       datasets: [
         { label: "Candidate", data: timed, backgroundColor: colours.second, pointRadius: 4 },
-        { label: "Best so far", data: bests, showLine: true, stepped: true, pointRadius: 0, pointHitRadius: 0, borderWidth: 2,
-          borderColor: colours.first, backgroundColor: colours.first },
+        {
+          label: "Best so far",
+          data: bests,
+          showLine: true,
+          stepped: true,
+          pointRadius: 0,
+          pointHitRadius: 0,
+          borderWidth: 2,
+          borderColor: colours.first,
+          backgroundColor: colours.first,
+        },
       ],
     },
     options: {
-      scales: { x: { ticks: { precision: 0 }, grid: { display: false } }, y: { beginAtZero: true, ticks: { callback: format, maxTicksLimit: 5 } } },
-      plugins: { tooltip: { callbacks: { label: (/** @type {any} */ item) => `${item.raw.candidate}: ${format(item.raw.y)}` } } },
+      scales: {
+        x: { ticks: { precision: 0 }, grid: { display: false } },
+        y: { beginAtZero: true, ticks: { callback: format, maxTicksLimit: 5 } },
+      },
+      plugins: {
+        tooltip: {
+          callbacks: { label: (/** @type {any} */ item) => `${item.raw.candidate}: ${format(item.raw.y)}` },
+        },
+      },
     },
   }));
 }

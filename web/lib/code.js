@@ -8,12 +8,18 @@ const CodeMirror = Reflect.get(globalThis, "CodeMirror");
 
 // A generated module holds its kernels in a string, which is shown as the code that it is.
 CodeMirror.defineMode("module", (/** @type {any} */ config, /** @type {{kernels: string}} */ { kernels }) =>
-  CodeMirror.multiplexingMode(CodeMirror.getMode(config, "python"),
-    { open: 'KERNELS = r"""', close: '"""', mode: CodeMirror.getMode(config, kernels), delimStyle: "string" }));
+  CodeMirror.multiplexingMode(CodeMirror.getMode(config, "python"), {
+    open: 'KERNELS = r"""',
+    close: '"""',
+    mode: CodeMirror.getMode(config, kernels),
+    delimStyle: "string",
+  }),
+);
 
 /** @param {string} file @param {string} text */
 function modeOf(file, text) {
-  if (file.endsWith(".py")) return { name: "module", kernels: text.includes("@triton.jit") ? "python" : "text/x-c++src" };
+  if (file.endsWith(".py"))
+    return { name: "module", kernels: text.includes("@triton.jit") ? "python" : "text/x-c++src" };
   return /\.(c|cc|cpp|cuh?|h|hpp|hip|cl|metal)$/.test(file) ? "text/x-c++src" : null;
 }
 
@@ -60,19 +66,36 @@ export function codeView(text, { label, file = ".py", firstLine = 1, startAt, on
 async function copyText(text) {
   if (navigator.clipboard) return navigator.clipboard.writeText(text);
   // Plain HTTP beyond loopback has no clipboard object.
-  document.addEventListener("copy", (event) => {
-    event.clipboardData?.setData("text/plain", text);
-    event.preventDefault();
-  }, { once: true });
+  document.addEventListener(
+    "copy",
+    (event) => {
+      event.clipboardData?.setData("text/plain", text);
+      event.preventDefault();
+    },
+    { once: true },
+  );
   if (!document.execCommand("copy")) throw new Error("the browser refused");
 }
 
 /** @param {() => string} text @returns {HTMLElement} */
 export function copyButton(text) {
-  const button = h("button.small", { type: "button", "aria-live": "polite",
-    async onclick() {
-      fill(button, await copyText(text()).then(() => "Copied", () => "Not copied"));
-      setTimeout(() => fill(button, "Copy"), 2000);
-    } }, "Copy");
+  const button = h(
+    "button.small",
+    {
+      type: "button",
+      "aria-live": "polite",
+      async onclick() {
+        fill(
+          button,
+          await copyText(text()).then(
+            () => "Copied",
+            () => "Not copied",
+          ),
+        );
+        setTimeout(() => fill(button, "Copy"), 2000);
+      },
+    },
+    "Copy",
+  );
   return button;
 }

@@ -14,7 +14,8 @@ export function h(spec, attributes = {}, ...children) {
   element.classList.add(...classes.filter(Boolean));
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (name !== "value" && value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+    else if (name !== "value" && value !== false && value != null)
+      element.setAttribute(name, value === true ? "" : value);
   }
   fill(element, children);
   if (attributes.value != null) Object.assign(element, { value: attributes.value });

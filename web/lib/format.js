@@ -19,7 +19,8 @@ export const flops = (value) => scaled(value || null, ["FLOP", "kFLOP", "MFLOP",
 /** @type {Format} */
 export const times = (value) => (value == null ? NOTHING : `${value.toFixed(2)}×`);
 /** @type {Format} */
-export const percent = (share) => (share == null ? NOTHING : `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`);
+export const percent = (share) =>
+  share == null ? NOTHING : `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`;
 /** @type {Format} */
 export const scientific = (value) => (value == null ? NOTHING : value === 0 ? "0" : value.toExponential(1));
 
@@ -34,13 +35,19 @@ export function duration(milliseconds) {
   return `${Math.floor(seconds / 3600)} h ${Math.floor(seconds / 60) % 60} min`;
 }
 
-const DATES = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+const DATES = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+});
 
 /** @param {number} milliseconds Since 1970. @returns {string} */
 export const moment = (milliseconds) => DATES.format(milliseconds);
 
 /** @param {any} job @returns {string} */
-export const jobDuration = (job) => (job.started_at ? duration((job.finished_at ?? Date.now()) - job.started_at) : NOTHING);
+export const jobDuration = (job) =>
+  job.started_at ? duration((job.finished_at ?? Date.now()) - job.started_at) : NOTHING;
 
 /** @param {any} worker @returns {string} */
 export const deviceName = (worker) => worker.tags.model ?? worker.gpu_name;

@@ -16,7 +16,10 @@ const lastReport = new Map();
 export async function reportOn(path, names) {
   if (lastReport.has(path)) return lastReport.get(path);
   const report = await get(path).catch((error) => {
-    error.message = error.message.replace(/[0-9a-f]{64}/gi, (/** @type {string} */ hash) => names[hash.toLowerCase()] ?? hash);
+    error.message = error.message.replace(
+      /[0-9a-f]{64}/gi,
+      (/** @type {string} */ hash) => names[hash.toLowerCase()] ?? hash,
+    );
     throw error;
   });
   lastReport.clear();
@@ -32,5 +35,13 @@ export function remember(kind, name, href) {
 
 /** @param {string} kind @returns {HTMLElement | null} */
 export const remembered = (kind) =>
-  kept.get(kind) && card("Opened in this browser", null, table("Earlier reports", ["Report", ">Uploaded"],
-    kept.get(kind).map((/** @type {any} */ { name, href, at }) => [h("a", { href }, name), moment(at)])));
+  kept.get(kind) &&
+  card(
+    "Opened in this browser",
+    null,
+    table(
+      "Earlier reports",
+      ["Report", ">Uploaded"],
+      kept.get(kind).map((/** @type {any} */ { name, href, at }) => [h("a", { href }, name), moment(at)]),
+    ),
+  );

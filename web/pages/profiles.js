@@ -11,15 +11,29 @@ const analysis = (hash, name) => reportOn(`files/${hash}/profile`, { [hash]: nam
 export default async function profiles({ id }) {
   if (id) {
     const name = new URLSearchParams(location.search).get("name") ?? "Profile";
-    return [pageHead(name, "What a profiler saw, and what to change."), profileReport(await analysis(id, name))];
+    return [
+      pageHead(name, "What a profiler saw, and what to change."),
+      profileReport(await analysis(id, name)),
+    ];
   }
   const faults = h("div");
-  const zone = dropZone("Choose or drop a report", "Nsight Compute, an Nsight Systems export, a torch.profiler trace, or rocprof", ([file]) =>
-    file && attempt(zone, faults, async () => {
-      const hash = await upload(file), href = `/profiles/${hash}?${new URLSearchParams({ name: file.name })}`;
-      await analysis(hash, file.name);
-      remember("profiles", file.name, href);
-      navigate(href);
-    }));
-  return [pageHead("Profiles", "Read a profiler's report, and see what to change."), zone, faults, remembered("profiles")];
+  const zone = dropZone(
+    "Choose or drop a report",
+    "Nsight Compute, an Nsight Systems export, a torch.profiler trace, or rocprof",
+    ([file]) =>
+      file &&
+      attempt(zone, faults, async () => {
+        const hash = await upload(file),
+          href = `/profiles/${hash}?${new URLSearchParams({ name: file.name })}`;
+        await analysis(hash, file.name);
+        remember("profiles", file.name, href);
+        navigate(href);
+      }),
+  );
+  return [
+    pageHead("Profiles", "Read a profiler's report, and see what to change."),
+    zone,
+    faults,
+    remembered("profiles"),
+  ];
 }

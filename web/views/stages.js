@@ -16,7 +16,14 @@ export class Progress {
   }
 
   static nothingSeen() {
-    return { outputs: null, scenarios: /** @type {any[]} */ ([]), isJoined: false, kernel: /** @type {string | null} */ (null), checked: 0, timed: 0 };
+    return {
+      outputs: null,
+      scenarios: /** @type {any[]} */ ([]),
+      isJoined: false,
+      kernel: /** @type {string | null} */ (null),
+      checked: 0,
+      timed: 0,
+    };
   }
 
   /** @param {any} event */
@@ -29,18 +36,25 @@ export class Progress {
       if (seen.isJoined && event.title.startsWith("Timing ")) ++seen.timed;
     }
     if (event.type !== "partial") return;
-    if (event.name === "reference") Object.assign(seen, { outputs: event.value, isJoined: Boolean(this.author) });
+    if (event.name === "reference")
+      Object.assign(seen, { outputs: event.value, isJoined: Boolean(this.author) });
     if (event.name === "scenario") seen.scenarios.push(event.value);
     if (event.name === "kernel") Object.assign(seen, { kernel: event.value, isJoined: true });
   }
 
   /** @param {any} job @returns {Standings} */
   standings(job) {
-    const { seen, scenarioCount: count } = this, report = job.result?.report, evaluation = report?.evaluation;
-    const hasReference = Boolean(seen.outputs ?? report), hasKernel = seen.isJoined || Boolean(evaluation);
+    const { seen, scenarioCount: count } = this,
+      report = job.result?.report,
+      evaluation = report?.evaluation;
+    const hasReference = Boolean(seen.outputs ?? report),
+      hasKernel = seen.isJoined || Boolean(evaluation);
     /** @param {boolean} hasBegun @param {string} detail @returns {Standing} */
     const unfinished = (hasBegun, detail) => {
-      if (!hasEnded(job)) return hasBegun && job.state === "running" ? { state: "running", detail } : { state: "waiting", detail: "Waiting" };
+      if (!hasEnded(job))
+        return hasBegun && job.state === "running"
+          ? { state: "running", detail }
+          : { state: "waiting", detail: "Waiting" };
       if (job.state === "cancelled") return { state: "skipped", detail: "Cancelled" };
       return hasBegun ? { state: "failed", detail: "Failed" } : { state: "skipped", detail: "Not run" };
     };
@@ -48,14 +62,25 @@ export class Progress {
     const passed = (detail) => ({ state: "passed", detail });
     const right = evaluation?.cases.filter((/** @type {any} */ one) => one.verdict === "passed").length;
     return {
-      reference: hasReference ? passed(`Runs on ${counted(count, "scenario")}`) : unfinished(true, "Running it"),
-      kernel: this.author ? passed(this.author) : hasKernel ? passed("Generated")
-        : unfinished(hasReference, `${Math.min(count, seen.scenarios.length + 1)} of ${count}: ${this.title.split(" ")[0].toLowerCase()}`),
-      correctness: evaluation ? { state: evaluation.passed ? "passed" : "failed", detail: `${right} of ${count} passed` }
+      reference: hasReference
+        ? passed(`Runs on ${counted(count, "scenario")}`)
+        : unfinished(true, "Running it"),
+      kernel: this.author
+        ? passed(this.author)
+        : hasKernel
+          ? passed("Generated")
+          : unfinished(
+              hasReference,
+              `${Math.min(count, seen.scenarios.length + 1)} of ${count}: ${this.title.split(" ")[0].toLowerCase()}`,
+            ),
+      correctness: evaluation
+        ? { state: evaluation.passed ? "passed" : "failed", detail: `${right} of ${count} passed` }
         : unfinished(hasKernel, seen.checked ? `Checking ${seen.checked} of ${count}` : "Loading the kernel"),
-      speed: report?.speedup ? passed(`${times(report.speedup.eager)} over eager`)
-        : report?.passed ? { state: "skipped", detail: "Not measured" }
-        : unfinished(seen.timed > 0 && !hasEnded(job), `Timing ${seen.timed} of ${count}`),
+      speed: report?.speedup
+        ? passed(`${times(report.speedup.eager)} over eager`)
+        : report?.passed
+          ? { state: "skipped", detail: "Not measured" }
+          : unfinished(seen.timed > 0 && !hasEnded(job), `Timing ${seen.timed} of ${count}`),
     };
   }
 }
