@@ -6,20 +6,19 @@ import { fill, h } from "./dom.js";
 
 const CodeMirror = Reflect.get(globalThis, "CodeMirror");
 
-// A generated module holds its kernels in a string, which is shown as the code that it is.
-CodeMirror.defineMode("module", (/** @type {any} */ config, /** @type {{kernels: string}} */ { kernels }) =>
+// A generated module holds CUDA and CPU kernels in a string, which is shown as the code that it is.
+CodeMirror.defineMode("module", (/** @type {any} */ config) =>
   CodeMirror.multiplexingMode(CodeMirror.getMode(config, "python"), {
     open: 'KERNELS = r"""',
     close: '"""',
-    mode: CodeMirror.getMode(config, kernels),
+    mode: CodeMirror.getMode(config, "text/x-c++src"),
     delimStyle: "string",
   }),
 );
 
-/** @param {string} file @param {string} text */
-function modeOf(file, text) {
-  if (file.endsWith(".py"))
-    return { name: "module", kernels: text.includes("@triton.jit") ? "python" : "text/x-c++src" };
+/** @param {string} file */
+function modeOf(file) {
+  if (file.endsWith(".py")) return "module";
   return /\.(c|cc|cpp|cuh?|h|hpp|hip|cl|metal)$/.test(file) ? "text/x-c++src" : null;
 }
 
@@ -33,7 +32,7 @@ export function codeView(text, { label, file = ".py", firstLine = 1, startAt, on
   const host = h(onChange ? "div.code.editable" : "div.code");
   const editor = CodeMirror(host, {
     value: text,
-    mode: modeOf(file, text),
+    mode: modeOf(file),
     theme: "fusewright",
     lineNumbers: true,
     firstLineNumber: firstLine,

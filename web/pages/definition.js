@@ -310,7 +310,7 @@ export default async function definitionPage({ session, signal }) {
     const file = `${definition.name}.json`;
     const job = await submitJob(
       "generate",
-      { model: file, output: "kernel.py" },
+      { model: file, output: "kernel.py", backend: draft.backend },
       { [file]: text },
       device.needs,
     );

@@ -35,7 +35,8 @@ const Json& member(const Json& object, const std::string& key) {
 
 template <class Number>
 std::optional<Number> number_in(const Json& value) {
-  const std::string text = value.is_string() ? std::string(trim(value.get<std::string>())) : dump_json(value);
+  std::string text = value.is_string() ? std::string(trim(value.get<std::string>())) : dump_json(value);
+  if (text.ends_with(".0")) text.resize(text.size() - 2);
   Number number{};
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(number)) return std::nullopt;

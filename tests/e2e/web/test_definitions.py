@@ -14,7 +14,7 @@ SCALE = {
     "reference": "x * weight",
     "inputs": [{"name": "x", "shape": ["rows", "2*half"]}, {"name": "weight", "shape": ["half * 2"]}],
     "scenarios": {
-        "sizes": [{"rows": 3, "half": 4}, {"rows": "5", "half": 8}],
+        "sizes": [{"rows": 3.0, "half": 4}, {"rows": "5", "half": 8}],
         "dtypes": ["float32", "float16"],
     },
 }

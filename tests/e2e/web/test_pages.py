@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from fleet_services import WORKER_TOKEN
 from playwright.sync_api import expect
-from web_driver import download, pick_use_case, press, to_definition
+from scripted_model import ScriptedModel
+from web_driver import download, generate, pick_use_case, press, to_definition
 
 pytestmark = pytest.mark.xdist_group("browser")
 REPORTS = Path(__file__).parents[1] / "insight/reports"
@@ -202,3 +203,30 @@ def test_a_profile_shows_the_command_lines_findings(router, visit, fusewright, t
     expect(page.locator(".findings li")).to_have_count(len(evidence))
     shown = page.locator(".findings li p:not(.muted)").all_text_contents()
     assert evidence and sorted(map(str.lower, shown)) == sorted(evidence)
+
+
+def test_a_challenge_can_be_stopped_and_says_when_a_restart_ended_it(serve, visit):
+    model = ScriptedModel()
+    router = serve("--no-worker", "--lease", 3600, FUSEWRIGHT_LLM_URL=model.url)
+    router.call("PUT", f"workers/{WORKER_ID}", H100, WORKER_TOKEN)
+    page = visit(router.link)
+    pick_use_case(page, "ReLU")
+    press(page, "Continue")
+    page.get_by_label("Let a language model try too").check()
+    press(page, "Next")
+    expect(page.get_by_text("How many kernels the language model may propose")).to_be_visible()
+    generate(page)
+    expect(page.get_by_text("It starts once the compiler's kernel has been timed")).to_be_visible()
+    press(page, "Stop")
+    expect(page.get_by_text("No proposal won")).to_be_visible()
+
+    challenge = page.url.removeprefix(router.url + "/") + "/challenge"
+    ana = router.call("POST", "tokens", {"name": "ana"})[1]["token"]
+    assert router.call("POST", challenge, token=ana)[0] == 404
+    assert router.call("POST", challenge)[1]["state"] == "running"
+    router.kill()
+    router.start()
+    page.reload()
+    expect(page.get_by_text("The router stopped before the last round")).to_be_visible()
+    assert not model.requests
+    model.shutdown()
