@@ -33,7 +33,12 @@ CHAIN = {
     ],
     "scenarios": {"sizes": [{"n": 640}]},
 }
-REORDERED = "import torch\n\nclass ModelNew(torch.nn.Module):\n    def forward(self, a, b, v):\n        return a @ (b @ v)\n"
+REORDERED = """import torch
+
+class ModelNew(torch.nn.Module):
+    def forward(self, a, b, v):
+        return a @ (b @ v)
+"""
 SPOILED = "\n_right = ModelNew.forward\nModelNew.forward = lambda self, x: _right(self, x) * 0.7\n"
 
 

@@ -57,8 +57,9 @@ def test_another_page_on_the_same_host_cannot_use_the_session(serve, visit, tmp_
     page = visit(router.link)
     expect(page.locator("#account")).to_contain_text("admin")
     submit = """url => fetch(url + "/api/v1/jobs",
-        {method: "POST", mode: "no-cors", credentials: "include", body: '{"command": "doctor"}'}).catch(() => {})"""
-    page.evaluate(submit + ".then(() => 0)", router.url)
+        {method: "POST", mode: "no-cors", credentials: "include", body: '{"command": "doctor"}'})
+        .then(() => 0, () => 0)"""
+    page.evaluate(submit, router.url)
     assert len(router.call("GET", "jobs")[1]["jobs"]) == 1
 
     (tmp_path / "site").mkdir()
@@ -67,7 +68,7 @@ def test_another_page_on_the_same_host_cannot_use_the_session(serve, visit, tmp_
     ) as site:
         threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
         page.goto(f"http://127.0.0.1:{site.server_port}/")
-        page.evaluate(submit + ".then(() => 0)", router.url)
+        page.evaluate(submit, router.url)
         site.shutdown()
     assert len(router.call("GET", "jobs")[1]["jobs"]) == 1
 
