@@ -5,6 +5,7 @@
 #include "commands/corpus.h"
 #include "commands/definitions.h"
 #include "commands/doctor.h"
+#include "commands/engines.h"
 #include "commands/evaluate.h"
 #include "commands/fleet/fleet.h"
 #include "commands/generate.h"
@@ -23,6 +24,7 @@ std::vector<Command> command_table() {
   table.push_back(roofline_command());
   table.push_back(profile_run_command());
   table.push_back(profile_analyze_command());
+  for (Command& command : engine_commands()) table.push_back(std::move(command));
   for (Command& command : corpus_commands()) table.push_back(std::move(command));
   for (Command& command : judging_commands()) table.push_back(std::move(command));
   table.push_back(evaluate_definition_command());

@@ -96,7 +96,7 @@ void Trials::open(DeviceQueue::Turn& turn) {
     if (!eval_for_randomness_) place("train");
   }
   if (facts_["stand_in"]) note("The reference names the device \"cuda\"; the CPU stood in for it.");
-  if (!court_.baseline.process || !case_.timed) return;
+  if (!court_.baseline.process || !case_.timed || !court_.evaluation().times_compiled) return;
   court_.examiner("set_aside");
   turn.prepare();
   court_.ask(court_.baseline, "rehearse_compiled",
@@ -291,7 +291,10 @@ void Trials::run() {
                      kRandomDraws));
   if (result_.value("basis", "") == "eager alone")
     note("No float64 result could be had, so eager alone was the yardstick.");
-  if (reply_.at("stand_in")) note("The kernel names the device \"cuda\"; the CPU stood in for it.");
+  if (reply_.at("stand_in")) {
+    result_["cpu_stood_in"] = true;
+    note("The kernel names the device \"cuda\"; the CPU stood in for it.");
+  }
   if (!at_.defense) return;
 
   const bool slow = interpreted() && reply_.at("timing").at("host_us") > kSlowInterpreterUs;

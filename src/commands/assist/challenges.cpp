@@ -8,6 +8,7 @@
 #include "commands/assist/assist.h"
 #include "commands/assist/parts.h"
 #include "commands/definitions.h"
+#include "jobs/job.h"
 #include "judge/evaluation.h"
 #include "judge/read/test_cases.h"
 #include "support/scratch.h"
@@ -45,7 +46,8 @@ Challenge challenge_from(const Arguments& arguments) {
 std::function<Report(const Path&)> judge_for(const std::vector<Command>& table,
                                              const ChallengeSubject& subject, const Arguments& arguments,
                                              Progress& progress) {
-  Json options = {{"reference", subject.reference}, {"benchmark", true}, {"profile", true}};
+  Json options = {
+      {"reference", subject.reference}, {"benchmark", true}, {"torch-compile", false}, {"profile", true}};
   for (const char* name : kJudgeOptions) {
     if (arguments.has(name)) options[name] = arguments.json()[name];
   }
@@ -65,7 +67,9 @@ void save_report(const Arguments& arguments, const Json& report) {
 
 void throw_if_stopped(const Json& record, const std::string& summary) {
   if (record["stopped"].is_null()) return;
-  throw environment_error("{}\n\n{}", trim(record["stopped"].get<std::string>()), trim(summary));
+  throw_result_error(
+      {{"kind", record["stopped_kind"]},
+       {"message", fmt::format("{}\n\n{}", trim(record["stopped"].get<std::string>()), trim(summary))}});
 }
 
 // `written` must not be any of the files that the options name.
