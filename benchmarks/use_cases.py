@@ -74,9 +74,8 @@ def main() -> int:
     parser.add_argument("--keep", type=Path, help="a folder for the kernels, zips and reports")
     options = parser.parse_args()
     has_gpu = torch.cuda.is_available() and options.backend != "cpu"
-    print(
-        f"{options.backend} on {torch.cuda.get_device_name() if has_gpu else 'the CPU'}, PyTorch {torch.__version__}\n"
-    )
+    device = torch.cuda.get_device_name() if has_gpu else "the CPU"
+    print(f"{options.backend} on {device}, PyTorch {torch.__version__}\n")
     print(
         "| Use case | Judge | Its own tests | Over eager | Over torch.compile | PyTorch calls |\n"
         + "|---" * 6

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "package/python_syntax.h"
-#include "support/zip_writer.h"
+#include "support/archive_writer.h"
 
 namespace fusewright {
 
@@ -211,11 +211,12 @@ std::string kernel_file(const Definition& definition, const std::vector<std::str
 }
 
 std::string bundle_zip(const Definition& definition, const Json& document, const std::string& kernel) {
-  std::map<std::string, std::string> files = companion_files(definition), entries;
+  std::map<std::string, std::string> files = companion_files(definition);
   files["kernel.py"] = kernel;
   files["definition.json"] = dump_json(document, 2) + "\n";
-  for (auto& [name, text] : files) entries[definition.name + "/" + name] = std::move(text);
-  return zip_of(entries);
+  ArchiveWriter zip(ArchiveWriter::Format::kZip);
+  for (const auto& [name, text] : files) zip.add(definition.name + "/" + name, text);
+  return zip.finish();
 }
 
 }  // namespace fusewright

@@ -31,7 +31,7 @@ def serve(fusewright):
 
 @pytest.fixture
 def visit(browser):
-    """Opens a page. The test fails on a script's error, a broken policy, or a request that leaves loopback."""
+    """Opens a page. A script's error, a broken policy or a request beyond loopback fails the test."""
     contexts, faults = [], []
 
     def open_page(url, **options):

@@ -14,6 +14,15 @@ from web_driver import download, generate, pick_use_case, press, to_definition
 pytestmark = pytest.mark.xdist_group("browser")
 REPORTS = Path(__file__).parents[1] / "insight/reports"
 MARKUP = "<img src=x onerror=alert(1)><b>bold"
+LINEAR = """import torch
+
+class Model(torch.nn.Linear):
+    def __init__(self):
+        super().__init__(16, 8)
+
+def get_inputs():
+    return [torch.randn(4, 16)]
+"""
 WORKER_ID = "1" * 16
 H100 = {
     "name": MARKUP,
@@ -230,3 +239,29 @@ def test_a_challenge_can_be_stopped_and_says_when_a_restart_ended_it(serve, visi
     expect(page.get_by_text("The router stopped before the last round")).to_be_visible()
     assert not model.requests
     model.shutdown()
+
+
+def test_engines_are_shown_beside_their_reference(router, visit, fusewright, tmp_path):
+    (tmp_path / "model.py").write_text(LINEAR)
+    fusewright(
+        "prepare", "model.py", "--onnx-out", "m.onnx", "--npz-out", "m.npz", "--reference-out", "ref.npz"
+    )
+    options = ["--precision", "fp32,fp16", "--budget", 0, "--output", "{precision}.tgz"]
+    fusewright("compile", "--onnx", "m.onnx", "--npz", "m.npz", *options)
+    half = fusewright.json("verify", "ref.npz", "fp16.tgz")["builds"][0]
+
+    page = visit(router.link.replace("/#", "/engines#"))
+    page.get_by_label("Reference").set_input_files(tmp_path / "ref.npz")
+    page.get_by_label("Engines").set_input_files(tmp_path / "m.onnx")
+    press(page, "Verify")
+    expect(page.get_by_role("alert")).to_contain_text("m.onnx")
+    page.get_by_label("Engines").set_input_files([tmp_path / "fp32.tgz", tmp_path / "fp16.tgz"])
+    page.get_by_label("Largest mean error").fill(str(half["outputs"][0]["mape"] / 2))
+    press(page, "Verify")
+    page.wait_for_url("**/engines/*")
+    page.reload()
+    accuracy = page.get_by_role("region", name="Accuracy")
+    expect(accuracy.locator(".badge")).to_have_text(["fp32", "Passed", "fp16", "Failed"])
+    expect(accuracy).to_contain_text(f"{half['outputs'][0]['mape']:.4f}%")
+    expect(page.get_by_role("region", name="Latency").locator("tbody tr")).to_have_count(3)
+    expect(page.get_by_role("region", name="Layers of fp16.tgz")).to_contain_text(half["layers"][0]["layer"])
