@@ -24,7 +24,7 @@ let leaving = new AbortController();
 
 async function signOut() {
   await request("DELETE", "session").catch(console.warn);
-  localStorage.clear();
+  kept.clear();
   location.assign("/");
 }
 
@@ -42,7 +42,10 @@ function showBar(section) {
 /** @param {AbortSignal} signal @returns {Promise<import("./lib/dom.js").Child>} */
 async function contents(signal) {
   const ticket = new URLSearchParams(location.hash.slice(1)).get("ticket");
-  if (ticket) history.replaceState(null, "", location.pathname);
+  if (ticket) {
+    history.replaceState(null, "", location.pathname);
+    session = null;
+  }
   const [pattern, name, section] = PAGES.find(([pattern]) => pattern.test(location.pathname)) ?? [
     undefined,
     undefined,
@@ -57,7 +60,7 @@ async function contents(signal) {
   showBar(section);
   if (!session) return (await import("./pages/sign_in.js")).default(Boolean(ticket), show);
   // A draft is its writer's, and a browser may be shared.
-  if (kept.get("owner") !== session.name) kept.set("draft", null);
+  if (kept.get("owner") !== session.name) kept.clear();
   kept.set("owner", session.name);
   if (!pattern) throw new Refusal(404, "There is no such page.");
   return (await loading).default({ session, signal, id: pattern.exec(location.pathname)?.[1] ?? "" });

@@ -78,4 +78,11 @@ export const kept = {
       console.warn(error);
     }
   },
+  clear() {
+    try {
+      localStorage.clear();
+    } catch (error) {
+      console.warn(error);
+    }
+  },
 };

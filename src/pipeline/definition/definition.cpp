@@ -33,6 +33,13 @@ const Json& member(const Json& object, const std::string& key) {
   return object.is_object() && object.contains(key) ? object[key] : absent;
 }
 
+const Json& list_at(const Json& object, const std::string& key, size_t most) {
+  const Json& list = member(object, key);
+  if (!list.is_null() && (!list.is_array() || list.size() > most))
+    throw FieldError{fmt::format("must be a list of at most {}", most)};
+  return list;
+}
+
 template <class Number>
 std::optional<Number> number_in(const Json& value) {
   std::string text = value.is_string() ? std::string(trim(value.get<std::string>())) : dump_json(value);
@@ -183,7 +190,7 @@ class DefinitionReader {
   }
 
   void read_examples() {
-    for (const Json& example : list_at(member(document_, "examples"), kMaxExamples)) {
+    for (const Json& example : list_at(document_, "examples", kMaxExamples)) {
       const std::string text = text_in(member(example, "text"), 16 << 10);
       if (text.empty()) throw FieldError{R"(must each be an object with a "text")"};
       result_.examples.push_back(fmt::format("{} ({})\n{}", text_in(member(example, "source"), 2048),
@@ -213,15 +220,9 @@ class DefinitionReader {
     }
   }
 
-  const Json& list_at(const Json& value, size_t most) const {
-    if (!value.is_null() && (!value.is_array() || value.size() > most))
-      throw FieldError{fmt::format("must be a list of at most {}", most)};
-    return value;
-  }
-
   std::vector<std::string> names_of(const std::string& key, const std::vector<std::string>& keys) {
     std::vector<std::string> names;
-    for (const Json& tensor : list_at(member(document_, key), kMaxTensors)) {
+    for (const Json& tensor : list_at(document_, key, kMaxTensors)) {
       const std::string place = fmt::format("{}[{}].", key, names.size());
       allow_keys(tensor, place, keys);
       std::string name;
@@ -246,14 +247,14 @@ class DefinitionReader {
     if (!scenarios.is_null() && !scenarios.is_object())
       throw FieldError{R"(must be an object with "sizes" and "dtypes")", "scenarios"};
     allow_keys(scenarios, "scenarios.", {"sizes", "dtypes"});
-    Json rows = list_at(member(scenarios, "sizes"), kMaxScenarios);
+    Json rows = list_at(scenarios, "sizes", kMaxScenarios);
     if (result_.makes_own_inputs()) {
       if (!rows.empty()) throw FieldError{"need inputs to apply to"};
       Scenario& own = result_.scenarios.emplace_back(Scenario{.name = "get_inputs"});
       return add_outputs(own, {});
     }
     std::vector<DType> dtypes;
-    checked("scenarios.dtypes", [&] { dtypes = read_dtypes(member(scenarios, "dtypes")); });
+    checked("scenarios.dtypes", [&] { dtypes = read_dtypes(scenarios); });
     if (dtypes.empty()) dtypes = {DType::kF32};
     if (rows.empty()) rows = Json::array({Json::object()});
     if (rows.size() * dtypes.size() > kMaxScenarios)
@@ -265,10 +266,11 @@ class DefinitionReader {
     }
   }
 
-  std::vector<DType> read_dtypes(const Json& names) const {
+  std::vector<DType> read_dtypes(const Json& scenarios) const {
+    const Json& names = list_at(scenarios, "dtypes", kMaxScenarios);
     if (names.is_array() && names.empty()) throw FieldError{"must have at least one"};
     std::vector<DType> dtypes;
-    for (const Json& name : list_at(names, kMaxScenarios)) {
+    for (const Json& name : names) {
       if (std::ranges::count(dtypes, dtype_in(name)) > 0)
         throw FieldError{as_typed(name) + " is given twice"};
       dtypes.push_back(dtype_in(name));

@@ -308,3 +308,16 @@ def test_a_full_disk_fails_the_job_and_keeps_the_store_whole(fleet, fusewright, 
     (project / "weights").write_bytes(b"small")
     fusewright("workspaces", "sync", "w", project)
     assert fusewright("workspaces", "exec", "w", "cat weights").stdout == "small"
+
+
+def test_a_ticket_opens_one_session_which_outlasts_a_restart(fleet, database):
+    router = fleet.router("--no-worker", *database)
+    ticket = router.await_log(r"#ticket=(\w+)")[1]
+    assert router.call("GET", "jobs", token=ticket)[0] == 401
+    connection = http.client.HTTPConnection("127.0.0.1", router.port)
+    connection.request("POST", "/api/v1/session", headers={"Authorization": f"Bearer {ticket}"})
+    cookie = {"Cookie": connection.getresponse().getheader("Set-Cookie").split(";")[0]}
+    assert router.call("POST", "session", token=ticket)[0] == 401
+    router.kill()
+    router.start()
+    assert router.call("GET", "session", token=None, headers=cookie)[1]["role"] == "admin"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from fleet_services import WORKER_TOKEN
 from playwright.sync_api import expect
-from scripted_model import ScriptedModel
+from scripted_model import Refuse, ScriptedModel
 from web_driver import download, generate, pick_use_case, press, to_definition
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -238,6 +238,14 @@ def test_a_challenge_can_be_stopped_and_says_when_a_restart_ended_it(serve, visi
     page.reload()
     expect(page.get_by_text("The router stopped before the last round")).to_be_visible()
     assert not model.requests
+
+    # The model's own refusal is no reason to sign anybody out.
+    model.play(Refuse(401))
+    page.goto(router.url)
+    page.get_by_label("The operator").fill("Add two things")
+    press(page, "Continue")
+    expect(page.get_by_role("alert")).to_contain_text("401")
+    expect(page.get_by_label("The operator")).to_have_value("Add two things")
     model.shutdown()
 
 
