@@ -186,7 +186,7 @@ export async function kernelView(job, path, faults, visit) {
       ),
       text() === null
         ? h(
-            "div.empty",
+            hasEnded(job) ? "div.empty.final" : "div.empty",
             {},
             hasEnded(job)
               ? "No kernel was generated."

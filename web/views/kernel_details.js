@@ -71,7 +71,7 @@ export function verdictOf(report) {
             !passed
               ? "Only a right kernel is timed"
               : isInterpreted
-                ? "This device has no GPU to time Triton on"
+                ? "The device has no GPU"
                 : "Timing was off",
           ),
       figure("Language", BACKENDS[report.backend], evaluation?.device_name),
