@@ -3,6 +3,7 @@
 #include "commands/assist/assist.h"
 #include "commands/baseline.h"
 #include "commands/corpus.h"
+#include "commands/definitions.h"
 #include "commands/doctor.h"
 #include "commands/engines.h"
 #include "commands/evaluate.h"
@@ -18,7 +19,7 @@ std::vector<Command> command_table() {
   std::vector<Command> table;
   table.push_back(doctor_command());
   table.push_back(export_command());
-  table.push_back(generate_command());
+  table.push_back(accepting_definitions(generate_command()));
   table.push_back(trial_worker_command());
   table.push_back(operators_command());
   table.push_back(baseline_run_command());
@@ -28,6 +29,7 @@ std::vector<Command> command_table() {
   for (Command& command : engine_commands()) table.push_back(std::move(command));
   for (Command& command : corpus_commands()) table.push_back(std::move(command));
   for (Command& command : judging_commands()) table.push_back(std::move(command));
+  table.push_back(evaluate_definition_command());
   return with_language_model(with_fleet(std::move(table)));
 }
 

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "jobs/store/job_queue.h"
+#include "server/assistant.h"
 #include "server/guard.h"
 
 namespace fusewright {
@@ -14,16 +15,18 @@ struct RouterSettings {
   Path folder;
   QueuePolicy policy;
   std::vector<std::string> host_names;
+  std::optional<ModelSettings> language_model;
 };
 
 // The API over a job store, and the store's upkeep.
 class Router {
  public:
-  Router(const RouterSettings& settings, std::vector<Command> job_commands, Progress& log);
+  Router(const RouterSettings& settings, std::vector<Command> table, Progress& log);
 
   Api& api() { return api_; }  // More routes may be added before it is served.
   JobQueue& queue() { return queue_; }
   TokenStore& tokens() { return tokens_; }
+  SessionStore& sessions() { return sessions_; }
   const Guard& guard() const { return guard_; }
 
  private:
@@ -33,11 +36,13 @@ class Router {
   std::string metrics();
   void keep_up(const std::stop_token& stop, Progress& log);
 
-  std::vector<Command> commands_;
+  std::vector<Command> table_, job_commands_;
   JobQueue queue_;
   FileStore files_;
   TokenStore tokens_;
+  SessionStore sessions_;
   Guard guard_;
+  Assistant assistant_;
   Api api_;
   std::array<std::atomic<int64_t>, 600> answers_by_status_{};
   std::jthread upkeep_;

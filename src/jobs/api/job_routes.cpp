@@ -6,15 +6,6 @@
 namespace fusewright {
 namespace {
 
-// Another user's job looks like no job at all.
-Json own_job(JobBoard& board, const Exchange& exchange) {
-  std::optional<Json> job = is_hex(exchange.id, kJobIdDigits) ? board.find(exchange.id) : std::nullopt;
-  if (!job || (exchange.caller.role != Role::kAdmin && (*job)["owner"] != exchange.caller.name)) {
-    throw HttpError(404, fmt::format("there is no job '{}'; it may have expired", exchange.id.substr(0, 64)));
-  }
-  return std::move(*job);
-}
-
 void stream_events(JobBoard& board, Exchange& exchange) {
   own_job(board, exchange);
   if (const std::string last = exchange.head.header("last-event-id"); !last.empty())
@@ -61,20 +52,29 @@ void add_file_routes(Api& api, const FileStore& files) {
                           }
                           exchange.reply_json({{"missing", missing}});
                         }});
-  api.routes.push_back(
-      {"PUT", "/api/v1/files/{sha256}", Access::kAnyToken, [&](Exchange& exchange) {
-         files.path_of(exchange.id);
-         const uint64_t size = exchange.head.content_length.value_or(0);
-         if (size <= FileStore::kMaxFileBytes) files.check_room(size);
-         files.add([&](const ByteSink& sink) { exchange.read_body(FileStore::kMaxFileBytes, sink); },
-                   exchange.id);
-         exchange.reply_json({{"sha256", exchange.id}}, 201);
-       }});
+  const auto store = [&](Exchange& exchange) {
+    if (!exchange.id.empty()) files.path_of(exchange.id);
+    const uint64_t size = exchange.head.content_length.value_or(0);
+    if (size <= FileStore::kMaxFileBytes) files.check_room(size);
+    const std::string hash = files.add(
+        [&](const ByteSink& sink) { exchange.read_body(FileStore::kMaxFileBytes, sink); }, exchange.id);
+    exchange.reply_json({{"sha256", hash}}, 201);
+  };
+  api.routes.push_back({"POST", "/api/v1/files", Access::kAnyToken, store});
+  api.routes.push_back({"PUT", "/api/v1/files/{sha256}", Access::kAnyToken, store});
   api.routes.push_back({"GET", "/api/v1/files/{sha256}", Access::kAnyToken,
                         [&](Exchange& exchange) { exchange.reply_file(files.path_of(exchange.id)); }});
 }
 
 }  // namespace
+
+Json own_job(JobBoard& board, const Exchange& exchange) {
+  std::optional<Json> job = is_hex(exchange.id, kJobIdDigits) ? board.find(exchange.id) : std::nullopt;
+  if (!job || (exchange.caller.role != Role::kAdmin && (*job)["owner"] != exchange.caller.name)) {
+    throw HttpError(404, fmt::format("there is no job '{}'; it may have expired", exchange.id.substr(0, 64)));
+  }
+  return std::move(*job);
+}
 
 void require_files(const FileStore& store, const std::vector<JobFile>& files) {
   for (const JobFile& file : files) {
