@@ -98,7 +98,12 @@ def generate(
     """Does what `fusewright generate` does, for a file, or for a live module with example inputs."""
     if isinstance(model, str | os.PathLike) != (example_inputs is None):
         raise FusewrightError("Give example_inputs with a live module, and none with a file.", 2)
-    options = {"output": os.fspath(output), "backend": backend, "mode": mode, "dynamic": dynamic}
+    options: dict[str, Any] = {
+        "output": os.fspath(output),
+        "backend": backend,
+        "mode": mode,
+        "dynamic": dynamic,
+    }
     options |= {"precision": precision, "tuning": tuning and os.fspath(tuning), "target": target}
     flags = {"no-library": not library, "no-benchmark": not benchmark, "fallback": fallback}
     with tempfile.TemporaryDirectory() as folder:

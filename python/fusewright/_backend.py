@@ -44,9 +44,8 @@ class CompiledGraph:
         ]
         self.inputs = [place for place in range(len(examples)) if place not in self.weights]
         self.modules: dict[Any, torch.nn.Module | None] = {}
-        self.folder = tempfile.TemporaryDirectory(
-            prefix="fusewright-"
-        )  # Triton reads its kernels' source late.
+        # It stays, since Triton reads its kernels' source late.
+        self.folder = tempfile.TemporaryDirectory(prefix="fusewright-")
 
     def generated_for(self, arguments: tuple[Any, ...]) -> torch.nn.Module:
         if len(self.modules) == MOST_SHAPES:
@@ -57,12 +56,13 @@ class CompiledGraph:
         if len(devices) != 1:
             raise FusewrightError("its tensors are not all on one device")
         (device,) = devices
+        options: dict[str, Any] = {"backend": device.type, "gpu": device.index, "benchmark": False}
         return generate(
             WithWeights(self.graph, arguments, self.weights),
             [arguments[place] for place in self.inputs],
             output=Path(self.folder.name) / f"module{len(self.modules)}.py",
-            **{"backend": device.type, "gpu": device.index, "benchmark": False, "target": "local"}
-            | self.options,
+            target="local",
+            **options | self.options,
         ).load()
 
     def __call__(self, *arguments: Any) -> Any:
