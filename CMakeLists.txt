@@ -28,6 +28,8 @@ if(FUSEWRIGHT_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)
   add_subdirectory(tests/shim)
+  add_executable(compile_time benchmarks/compile_time.cpp)
+  target_link_libraries(compile_time PRIVATE fusewright_pipeline)
 endif()
 
 if(FUSEWRIGHT_FUZZ)

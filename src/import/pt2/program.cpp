@@ -125,10 +125,12 @@ class Reader {
 
   Document document(const std::string& name) const { return parsed(entry(name)); }
 
-  // Symbols that start with 'u' are sizes that depend on the data.
+  // Symbols that start with 'u' are sizes that depend on the data. Tracing may also leave some that nothing uses.
   void read_symbols(const Document& constraints) {
+    const std::string shapes = constraints.empty() ? "" : graph_->at("tensor_values").dump();
     for (const auto& [name, bounds] : constraints.items()) {
       if (!name.starts_with('s') || name.find_first_not_of("0123456789", 1) != std::string::npos) continue;
+      if (shapes.find("'" + name + "'") == std::string::npos) continue;
       const auto bound = [&](const char* key, int64_t otherwise) {
         return bounds.at(key).is_number_integer() ? bounds[key].template get<int64_t>() : otherwise;
       };
