@@ -20,7 +20,7 @@ import onnxruntime
 
 HERE = Path(__file__).resolve().parent
 PROGRAM = os.environ.get("FUSEWRIGHT_PROGRAM", str(HERE.parent / "build/dev/bin/fusewright"))
-SCORED_FRAMES, CALIBRATION_FRAMES = 2, 6
+SCORED_FRAMES, CALIBRATION_FRAMES = 2, 4
 
 
 def fusewright(folder: Path, *arguments: str) -> Any:

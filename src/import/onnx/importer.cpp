@@ -190,7 +190,7 @@ class ModelImporter {
     for (const auto& [name, value] : scope.values) {
       if (!name.starts_with(kTapPrefix) || value < 0) continue;
       Value& tapped = context_.model.graph.values[value];
-      if (tapped.kind == ValueKind::kComputed) tapped.name = name;
+      if (tapped.kind == ValueKind::kComputed) context_.model.taps.insert(tapped.name = name);
     }
   }
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <optional>
+#include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -39,6 +41,7 @@ struct ImportedModel {
   Graph graph;
   std::vector<std::string> input_names;
   std::vector<std::pair<std::string, int>> outputs;  // Each name, and its place among the graph's outputs.
+  std::set<std::string> taps;                        // The names of their values.
   std::vector<ImportedCount> counts;
   int checks_output = -1;
   std::vector<std::string> checks;
@@ -48,7 +51,7 @@ struct ImportedModel {
 // Those that are not also initializers.
 std::vector<std::string> input_names(const Model& model);
 
-// Throws an input error that lists every operator that cannot be compiled. The value of a tap keeps its name.
+// Throws an input error that lists every operator that cannot be compiled.
 ImportedModel import_model(Model model, const ImportOptions& options);
 
 }  // namespace fusewright::onnx

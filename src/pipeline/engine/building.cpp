@@ -4,6 +4,7 @@
 #include <atomic>
 #include <utility>
 
+#include "base/checksum.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -28,15 +29,18 @@ CudaLibraries find_cuda_libraries(int driver_version) {
   const Path home = environment_variable("CUDA_HOME").value_or("/usr/local/cuda");
   const std::vector<Path> folders = {home / "lib64", home / "lib", home / "extras/CUPTI/lib64",
                                      fmt::format("/usr/lib/{}-linux-gnu", cpu_facts().architecture)};
-  for (int major = driver_version > 0 ? driver_version / 1000 : 13; major >= 12; --major) {
-    const std::string nvrtc = first_in(folders, fmt::format("libnvrtc.so.{}", major));
-    if (!nvrtc.empty()) return {nvrtc, first_in(folders, fmt::format("libcupti.so.{}", major))};
-  }
+  CudaLibraries found;
+  for (int major = driver_version > 0 ? driver_version / 1000 : 13; major >= 12 && found.nvrtc.empty();
+       --major)
+    found = {first_in(folders, fmt::format("libnvrtc.so.{}", major)),
+             first_in(folders, fmt::format("libcupti.so.{}", major))};
+  if (!found.nvrtc.empty() && (driver_version == 0 || !found.cupti.empty())) return found;
   try {
     const Json torch = PythonHost().call("machine.pytorch", {});
     if (!torch["nvrtc"].get<std::string>().empty()) return {torch["nvrtc"], torch["cupti"]};
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): Python was only one place to look.
   }
+  if (!found.nvrtc.empty()) return found;
   throw environment_error(
       "CUDA kernels need NVRTC 12 or newer. Install the CUDA toolkit or PyTorch's CUDA wheel, or set "
       "CUDA_HOME.");
@@ -92,12 +96,12 @@ std::string label_of(const Region& region) {
 }
 
 // Automatic taps are whichever tapped values fusion happened to store.
-void expose_stored_taps(EngineProgram& program) {
+void expose_stored_taps(EngineProgram& program, const std::set<std::string>& taps) {
   Plan& plan = program.plan;
   for (const Step& step : plan.run) {
     for (const int index : step.buffers) {
       Buffer& buffer = plan.buffers[index];
-      if (buffer.role != BufferRole::kTemporary || !buffer.name.starts_with(onnx::kTapPrefix) ||
+      if (buffer.role != BufferRole::kTemporary || !taps.contains(buffer.name) ||
           std::ranges::count(program.outputs, buffer.name, &EngineOutput::name) > 0) {
         continue;
       }
@@ -122,7 +126,7 @@ EngineProgram program_from(const onnx::ImportedModel& model, Assembly assembly) 
   for (const Assembly::Part& part : assembly.parts)
     program.layers.insert(program.layers.end(), part.kernels.size(), label_of(*part.region));
   FUSEWRIGHT_CHECK(program.layers.size() == plan.run.size(), "an engine's steps do not match its layers");
-  expose_stored_taps(program);
+  expose_stored_taps(program, model.taps);
   return program;
 }
 
@@ -144,10 +148,11 @@ void compile_kernels(BuiltEngine& engine, const EngineTarget& target, Progress& 
   });
   for (size_t kernel = 0; kernel < count; ++kernel) {
     const std::string& binary = engine.binaries.emplace_back(binaries[kernel / per_file]);
-    const std::string name =
-        fmt::format("{}{}.{}", kKernelsFolder, kernel / per_file, plan.is_for_gpu() ? "cubin" : "so");
+    const std::string contents = plan.is_for_gpu() ? binary : read_file(binary);
+    // Named by their contents, since dlopen would not see that a file it has opened was replaced.
+    const std::string name = kKernelsFolder + checksum(contents) + (plan.is_for_gpu() ? ".cubin" : ".so");
     engine.program.kernel_files.push_back(name);
-    if (kernel % per_file == 0) engine.kernel_files[name] = plan.is_for_gpu() ? binary : read_file(binary);
+    engine.kernel_files[name] = contents;
   }
 }
 

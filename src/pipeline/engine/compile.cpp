@@ -172,12 +172,14 @@ class EngineMaker {
 
  private:
   Json quantise(onnx::ImportedModel& model) {
-    if (!quantised_layers_.empty())
-      return {
-          {"method", "the model's own"}, {"int8_layers", quantised_layers_}, {"fp16_layers", Json::array()}};
-    return calibrate_to_int8(model, calibration_frames_, options_.calibration,
-                             target_.is_present ? target_ : engine_target(std::nullopt, std::nullopt),
-                             records_, progress_);
+    Json report = {
+        {"method", "the model's own"}, {"int8_layers", Json::array()}, {"fp16_layers", Json::array()}};
+    if (options_.dataset) {
+      const EngineTarget here = target_.is_present ? target_ : engine_target(std::nullopt, std::nullopt);
+      report = calibrate_to_int8(model, calibration_frames_, options_.calibration, here, records_, progress_);
+    }
+    for (const std::string& layer : quantised_layers_) report["int8_layers"].push_back(layer);
+    return report;
   }
 
   // Runs the engine's own demo, so that what is captured is what a user will get.

@@ -178,12 +178,12 @@ def test_c_program_built_with_the_cmake_config(built, tmp_path):
         ("manifest.json", b'"version": 1', b'"version": 2', "version 2 of the engine format"),
         ("manifest.json", b'"fp32"', b'"fp16"', "manifest.json does not match"),
         ("share/fusewright/weights.bin", b"\x3e", b"\x3f", "weights.bin does not match"),
-        ("share/fusewright/kernels/0.so", b"ELF", b"elf", "0.so does not match"),
+        ("share/fusewright/kernels/", b"ELF", b"elf", ".so does not match"),
     ],
 )
 def test_damaged_or_newer_engines_are_refused(built, tmp_path, file, old, new, message):
     changed = repacked(
-        built, lambda name, contents: contents.replace(old, new, 1) if name == file else contents
+        built, lambda name, contents: contents.replace(old, new, 1) if name.startswith(file) else contents
     )
     assert message in built("verify", "reference.npz", changed, status=2).stderr
     assert message in Unpacked(built.folder / changed, tmp_path).run(status=2)
