@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-__all__ = ["tap"]
+from ._api import Evaluation, FusewrightError, Generated, evaluate, generate
+
+__all__ = ["Evaluation", "FusewrightError", "Generated", "evaluate", "generate", "tap"]
 
 _Value = TypeVar("_Value")
 _tap_listeners: list[Callable[[Any, str], None]] = []

@@ -1,5 +1,6 @@
 #include "commands/table.h"
 
+#include "commands/assist/assist.h"
 #include "commands/baseline.h"
 #include "commands/corpus.h"
 #include "commands/doctor.h"
@@ -7,6 +8,7 @@
 #include "commands/evaluate.h"
 #include "commands/fleet/fleet.h"
 #include "commands/generate.h"
+#include "commands/operators.h"
 #include "commands/profile.h"
 #include "commands/roofline.h"
 
@@ -18,6 +20,7 @@ std::vector<Command> command_table() {
   table.push_back(export_command());
   table.push_back(generate_command());
   table.push_back(trial_worker_command());
+  table.push_back(operators_command());
   table.push_back(baseline_run_command());
   table.push_back(roofline_command());
   table.push_back(profile_run_command());
@@ -25,7 +28,7 @@ std::vector<Command> command_table() {
   for (Command& command : engine_commands()) table.push_back(std::move(command));
   for (Command& command : corpus_commands()) table.push_back(std::move(command));
   for (Command& command : judging_commands()) table.push_back(std::move(command));
-  return with_fleet(std::move(table));
+  return with_language_model(with_fleet(std::move(table)));
 }
 
 }  // namespace fusewright
