@@ -7,7 +7,6 @@
 #include "commands/fleet/groups.h"
 #include "commands/fleet/options.h"
 #include "commands/fleet/spread.h"
-#include "import/onnx/model.h"
 #include "jobs/client/remote_job.h"
 #include "jobs/host/host_board.h"
 #include "jobs/host/session.h"
@@ -44,12 +43,8 @@ bool has_option(const Command& command, const std::string& name) {
 }
 
 // The files that a kernel's format implies: the reference beside a kernel, and a competition's task file.
-// An ONNX model implies its external data.
 std::vector<std::string> implied_files(const Arguments& arguments) {
   std::vector<std::string> files;
-  if (arguments.has("onnx")) {
-    for (const Path& file : onnx::read_model(arguments.path("onnx")).external_files) files.push_back(file);
-  }
   if (!arguments.has("impl")) return files;
   const Path reference =
       arguments.optional_path("reference").value_or(arguments.path("impl").parent_path() / "reference.py");

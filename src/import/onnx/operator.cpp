@@ -96,8 +96,8 @@ double Operator::number(const std::string& name, double otherwise) {
 }
 
 Integers Operator::integers(const std::string& name, Integers otherwise) {
-  const Attribute* found = attribute(name);
-  Integers values = found != nullptr ? found->integers : std::move(otherwise);
+  Integers values = std::move(otherwise);
+  if (const Attribute* found = attribute(name)) values = found->integers;
   for (int64_t& value : values) value = std::clamp(value, -kMostArrayElements, kMostArrayElements);
   return values;
 }

@@ -111,7 +111,7 @@ def traced_table(layer: Any, x: Any) -> tuple[Any, torch.Tensor]:
     if not layer.subm:
         # Tracing learns of a size that depends on the data from item(). to_onnx.py drops this operator.
         rows = custom("SparseSiteCount", [x.indices], x.indices.long(), [], **window).item()
-        torch._check(rows >= 0)
+        torch._check(rows >= 2)  # Batch norm asks whether there are none. ONNX keeps no such assertion.
         result.indices = custom("SparseSites", [x.indices], x.indices, [rows, x.indices.shape[1]], **window)
         steps = (window[key] for key in ("spatial_shape", "kernel_shape", "strides", "pads", "dilations"))
         result.spatial_shape = spconv_part("ops").get_conv_output_size(*steps)

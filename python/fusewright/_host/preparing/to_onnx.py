@@ -117,7 +117,8 @@ def write_onnx(path: Path, model: FlatModel, inputs: Tensors, sizes: list[FreeSi
                 error = error.__cause__  # type: ignore[assignment]
             raise error from None
     assert exported is not None
-    graph, last = exported.model.graph, model.last
+    graph: Any = exported.model.graph
+    last = model.last
 
     # Taps stop being outputs before the graph is optimised, so that they change nothing in it. The marked
     # ones must survive that.

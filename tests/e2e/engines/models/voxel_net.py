@@ -19,7 +19,7 @@ class Model(nn.Module):
         )
         self.again = spconv.SubMConv3d(8, 8, 3, bias=False, indice_key="fine")
         self.down = spconv.SparseConv3d(8, 16, 3, stride=2, padding=(0, 1, 1), indice_key="down")
-        self.point = spconv.SubMConv3d(16, 12, 1)
+        self.point = spconv.SparseSequential(nn.BatchNorm1d(16), spconv.SubMConv3d(16, 12, 1))
         self.up = spconv.SparseInverseConv3d(12, 4, 3, indice_key="down")
         self.pool = spconv.SparseMaxPool3d(2, 2)
         self.flat = spconv.SparseConv2d(4, 3, (3, 2), stride=(1, 2), dilation=(2, 1), padding=1)
