@@ -31,6 +31,7 @@ int guarded(std::initializer_list<const void*> required, const std::function<voi
 fusewright_tensor for_c(const Engine::Tensor& tensor) {
   FUSEWRIGHT_CHECK(tensor.shape.size() <= FUSEWRIGHT_MAX_RANK, "'{}' has too many dimensions", *tensor.name);
   fusewright_tensor result{.name = tensor.name->c_str(),
+                           // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it is a literal.
                            .dtype = name_of(tensor.dtype).data(),
                            .rank = static_cast<int32_t>(tensor.shape.size()),
                            .data = tensor.data,
