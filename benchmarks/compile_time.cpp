@@ -22,15 +22,19 @@ ValueId layer(Builder& builder, ValueId x, int number) {
   builder.begin(fmt::format("layer{}", number), {.op = "layer", .line = number});
   const Moments found = moments(builder, {shape, {1}}, x);
   const ValueId normalised = builder.map(shape, DType::kF32, [&](const Index& index) {
-    return found.deviation(builder, at(x, index), index) * math("rsqrt", at(found.squared_deviations, index) + (1 + number % 16));
+    const Expr scale = math("rsqrt", at(found.squared_deviations, index) + (1 + number % 16));
+    return found.scaled_deviation(builder, at(x, index), scale, index);
   });
-  const ValueId weight = builder.add_source({fmt::format("weight{}", number), ValueKind::kWeight, DType::kF32, {shape[1], shape[1]}});
+  const ValueId weight = builder.add_source(
+      {fmt::format("weight{}", number), ValueKind::kWeight, DType::kF32, {shape[1], shape[1]}});
   const ValueId product = builder.contract(shape, shape[1], DType::kF32, [&](const Index& index, Expr step) {
     return at(normalised, {index[0], step}) * at(weight, {index[1], step});
   });
   const ValueId heads = permuted(builder, reshaped(builder, product, {shape[0], 8, shape[1] / 8}), {1, 0, 2});
-  const ValueId mixed = reshaped(builder, permuted(builder, softmax(builder, heads, 2, DType::kF32, false), {1, 0, 2}), shape);
-  return builder.map(shape, DType::kF32, [&](const Index& index) { return at(x, index) + gelu(at(mixed, index), false); });
+  const ValueId mixed =
+      reshaped(builder, permuted(builder, softmax(builder, heads, 2, DType::kF32, false), {1, 0, 2}), shape);
+  return builder.map(shape, DType::kF32,
+                     [&](const Index& index) { return at(x, index) + gelu(at(mixed, index), false); });
 }
 
 void time_compiling(size_t nodes) {
@@ -47,7 +51,8 @@ void time_compiling(size_t nodes) {
   Progress quiet;
   const std::vector<Tuned> tuned = tune(groups_to_tune(regions), {target, "sm_90a"}, records, quiet);
   const Plan plan = assemble(graph, regions, tuned, target, "sm_90a").plan;
-  fmt::print("{:6} nodes, {:5} launches: {:.2f} s\n", nodes, plan.run.size(), static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
+  fmt::print("{:6} nodes, {:5} launches: {:.2f} s\n", nodes, plan.run.size(),
+             static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
 }
 
 }  // namespace

@@ -105,7 +105,7 @@ struct Statistics {
   ValueId inverse_deviation;
 
   Expr normalise(const Builder& builder, Expr element, const Index& index) const {
-    return moments.deviation(builder, element, index) * builder.at(inverse_deviation, index);
+    return moments.scaled_deviation(builder, element, builder.at(inverse_deviation, index), index);
   }
 };
 

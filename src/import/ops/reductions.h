@@ -41,8 +41,9 @@ struct Moments {
   ValueId rough_mean;  // These two add up to the mean, and hold more of its digits than one float can.
   ValueId mean_correction;
 
-  Expr deviation(const Builder& builder, Expr element, const Index& index) const {
-    return element - builder.at(rough_mean, index) - builder.at(mean_correction, index);
+  // (element - mean) * scale. The correction comes last, where a fused multiply-add does not round it away.
+  Expr scaled_deviation(const Builder& builder, Expr element, Expr scale, const Index& index) const {
+    return (element - builder.at(rough_mean, index)) * scale - builder.at(mean_correction, index) * scale;
   }
 };
 

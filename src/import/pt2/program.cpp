@@ -125,7 +125,8 @@ class Reader {
 
   Document document(const std::string& name) const { return parsed(entry(name)); }
 
-  // Symbols that start with 'u' are sizes that depend on the data. Tracing may also leave some that nothing uses.
+  // Symbols that start with 'u' are sizes that depend on the data. Tracing may also leave some that nothing
+  // uses.
   void read_symbols(const Document& constraints) {
     const std::string shapes = constraints.empty() ? "" : graph_->at("tensor_values").dump();
     for (const auto& [name, bounds] : constraints.items()) {
