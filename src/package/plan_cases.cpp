@@ -7,6 +7,11 @@
 namespace fusewright {
 namespace {
 
+bool is_given(const Buffer& buffer) {
+  return buffer.role == BufferRole::kInput || buffer.role == BufferRole::kWeight ||
+         buffer.role == BufferRole::kConstant;
+}
+
 class CaseMerger {
  public:
   CaseMerger(Plan& plan, const Plan& narrow)
@@ -20,9 +25,7 @@ class CaseMerger {
         return other.role == own.role && other.name == own.name;
       };
       const auto found = std::ranges::find_if(plan.buffers, is_same);
-      const bool is_given = own.role == BufferRole::kInput || own.role == BufferRole::kWeight ||
-                            own.role == BufferRole::kConstant;
-      if (is_given && found != plan.buffers.end())
+      if (is_given(own) && found != plan.buffers.end())
         buffers_[each] = static_cast<int>(found - plan.buffers.begin());
     }
   }
@@ -48,8 +51,9 @@ class CaseMerger {
   bool shares_preparation(const Step& step) {
     const auto is_same = [&](const Step& other) {
       const auto agree = [&](int own, int theirs) {
-        return buffers_[own] >= 0 ? buffers_[own] == theirs
-                                  : narrow_.buffers[own].role == plan_.buffers[theirs].role;
+        return buffers_[own] >= 0 || is_given(narrow_.buffers[own])
+                   ? buffers_[own] == theirs
+                   : narrow_.buffers[own].role == plan_.buffers[theirs].role;
       };
       return other.kernel >= 0 && std::ranges::equal(step.buffers, other.buffers, agree) &&
              step.blocks.kind == Size::Kind::kConstant && step.blocks.value == other.blocks.value &&
