@@ -44,6 +44,7 @@ std::string comment_on(const std::vector<Origin>& origins) {
 }
 
 int first_stored_slot(const SkinnyProgram& program) { return program.stores.at(0).slot; }
+int first_stored_slot(const MatrixProgram& program) { return program.stores.at(0).slot; }
 int first_stored_slot(const auto& program) { return program.sweeps.stores.at(0).slot; }
 
 }  // namespace

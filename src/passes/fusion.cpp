@@ -28,6 +28,7 @@ struct OpenGroup {
   std::set<ValueId> operands;
   size_t expressions = 0;
   int variables = 0;
+  std::optional<MatrixForm> matrix;
 };
 
 // Turns loads into flat reads, or into the value itself where the group makes it. Fails if the group makes
@@ -51,9 +52,10 @@ class LoadResolver {
 
 class Fuser {
  public:
-  Fuser(const Graph& graph, const ContractionFinder& find_contraction)
+  Fuser(const Graph& graph, const ContractionFinder& find_contraction, const MatrixFinder& find_matrix)
       : graph_(graph),
         find_contraction_(find_contraction),
+        find_matrix_(find_matrix),
         fixed_(fixed_values(graph)),
         region_of_(graph.values.size(), -1) {
     for (const GraphOutput& output : graph.outputs) fixed_[output.value] = false;
@@ -131,7 +133,8 @@ class Fuser {
     };
     const int next = static_cast<int>(regions_.size());
     std::optional<Contraction> contraction = contraction_of(node);
-    if ((node.kind == NodeKind::kMap || node.kind == NodeKind::kReduce) && !contraction) {
+    const std::optional<MatrixForm> matrix = contraction ? std::nullopt : find_matrix_(node);
+    if ((node.kind == NodeKind::kMap || node.kind == NodeKind::kReduce) && !contraction && !matrix) {
       if (open_.contains(feeder)) region.refusal = try_to_join(open_[feeder], node);
       if (open_.contains(feeder) && region.refusal.empty()) return settle(feeder);
       for (int sibling = next - 1; sibling > std::max(feeder, next - 1 - kSiblingsSearched); --sibling) {
@@ -142,7 +145,7 @@ class Fuser {
           return settle(sibling);
       }
     } else if (open_.contains(feeder)) {
-      region.refusal = contraction ? "each of the matmul's blocks needs the whole of its input"
+      region.refusal = contraction || matrix ? "each of the matmul's blocks needs the whole of its input"
                        : node.kind == NodeKind::kCall ? "it is a PyTorch call"
                                                       : "a scan or a scatter starts its own kernel";
     }
@@ -151,6 +154,7 @@ class Fuser {
     } else {
       open_[next] = started_by(node);
       open_[next].contraction = contraction;
+      open_[next].matrix = matrix;
     }
     regions_.push_back(std::move(region));
     settle(next);
@@ -229,7 +233,7 @@ class Fuser {
     const Expr results = element_count(graph_.shape_of(node));
     const Expr steps = element_count(node.reduced);
     const bool is_map = node.kind == NodeKind::kMap;
-    if (group.contraction && !(is_map && results == sweeps.rows))
+    if ((group.contraction || group.matrix) && !(is_map && results == sweeps.rows))
       return "only elementwise work can follow a matmul in its kernel";
     if (sweeps.scans && !(is_map && results == sweeps.rows * sweeps.columns))
       return "only elementwise work can follow a scan in its kernel";
@@ -285,7 +289,8 @@ class Fuser {
   Group closed(OpenGroup open, const std::vector<bool>& is_stored) const {
     Group group{.sweeps = std::move(open.sweeps),
                 .contraction = open.contraction,
-                .origins = std::move(open.origins)};
+                .origins = std::move(open.origins),
+                .matrix = open.matrix};
     const auto slot_of = [&](int64_t id) {
       const auto found = std::ranges::find(group.slots, id, &Slot::value);
       const auto slot = static_cast<int>(found - group.slots.begin());
@@ -315,6 +320,7 @@ class Fuser {
 
   const Graph& graph_;
   const ContractionFinder& find_contraction_;
+  const MatrixFinder& find_matrix_;
   std::vector<bool> fixed_;
   std::vector<int> region_of_;
   std::vector<Region> regions_;
@@ -325,8 +331,9 @@ class Fuser {
 
 }  // namespace
 
-std::vector<Region> fuse(const Graph& graph, const ContractionFinder& find_contraction) {
-  return Fuser(graph, find_contraction).run();
+std::vector<Region> fuse(const Graph& graph, const ContractionFinder& find_contraction,
+                         const MatrixFinder& find_matrix) {
+  return Fuser(graph, find_contraction, find_matrix).run();
 }
 
 }  // namespace fusewright

@@ -17,9 +17,12 @@ struct Region {
 
 using ContractionFinder = std::function<std::optional<Contraction>(const Node&)>;
 
+using MatrixFinder = std::function<std::optional<MatrixForm>(const Node&)>;
+
 // Gathers the nodes into regions, each after those that it reads. A node joins the latest group that feeds
 // it, or a later one that reads the same data, if some way of laying its axes over the group's has it read
 // only what the same row and column have just made.
-std::vector<Region> fuse(const Graph& graph, const ContractionFinder& find_contraction);
+std::vector<Region> fuse(const Graph& graph, const ContractionFinder& find_contraction,
+                         const MatrixFinder& find_matrix);
 
 }  // namespace fusewright

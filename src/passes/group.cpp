@@ -91,7 +91,7 @@ int64_t Group::bytes() const {
 
 int64_t Group::operations() const {
   const int64_t visits = sweeps.rows->range.high * sweeps.columns->range.high;
-  if (contraction) return 2 * visits;
+  if (contraction || matrix) return 2 * visits;
   int64_t total = visits * std::ssize(sweeps.reductions);
   for (const Expr expr : post_order(sweeps.expressions())) {
     const bool is_arithmetic =

@@ -15,6 +15,7 @@
 
 #include "ir/graph.h"
 #include "passes/contraction.h"
+#include "passes/matrix_form.h"
 
 namespace fusewright {
 
@@ -66,6 +67,7 @@ struct Group {
   Sweeps sweeps;
   std::optional<Contraction> contraction;  // Another reading of the only reduction. Its reads are unguarded.
   std::vector<Origin> origins;
+  std::optional<MatrixForm> matrix;  // Likewise, where it is not skinny.
 
   // The least that the group must move and do, at the largest sizes.
   int64_t bytes() const;

@@ -21,21 +21,29 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
     };
   };
 
+  // GPUs have no tiled schedule.
+  const MatrixFinder find_matrix = [&](const Node& node) {
+    return options.target.is_gpu ? std::nullopt : find_matrix_form(graph, node);
+  };
+
   stage("import", remove_dead_nodes);
-  stage("unroll", unroll_small_reductions);
+  stage("unroll", [&](Graph&) {
+    unroll_small_reductions(graph, [&](const Node& node) { return find_matrix(node).has_value(); });
+  });
   stage("merge", merge_duplicate_nodes);
   stage("views", see_through_views);
   stage("outputs", give_outputs_their_own_values);
   stage("inline", [&](Graph&) { inline_maps(graph, options.target); });
   stage("split", [&](Graph&) {
-    split_reductions(graph, options.target,
-                     [find = contraction_finder()](const Node& node) { return find(node).has_value(); });
+    split_reductions(graph, options.target, [&, find = contraction_finder()](const Node& node) {
+      return find(node) || find_matrix(node);
+    });
   });
   stage("scans", [&](Graph&) {
     align_scans(graph);
     if (!options.target.is_gpu) widen_scans(graph);
   });
-  return fuse(graph, contraction_finder());
+  return fuse(graph, contraction_finder(), find_matrix);
 }
 
 }  // namespace fusewright

@@ -127,11 +127,12 @@ void merge_duplicate_nodes(Graph& graph) {
   remove_dead_nodes(graph);
 }
 
-void unroll_small_reductions(Graph& graph) {
+void unroll_small_reductions(Graph& graph, const std::function<bool(const Node&)>& stays_whole) {
   std::vector<Node> nodes;
   for (Node& node : graph.nodes) {
     const int64_t count = element_count(node.reduced).as_integer().value_or(INT64_MAX);
-    if (node.kind != NodeKind::kReduce || count > (node.reduced.size() > 1 ? kLargestUnrolledWindow : 2)) {
+    if (node.kind != NodeKind::kReduce || count > (node.reduced.size() > 1 ? kLargestUnrolledWindow : 2) ||
+        stays_whole(node)) {
       nodes.push_back(std::move(node));
       continue;
     }

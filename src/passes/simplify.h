@@ -8,7 +8,7 @@ void remove_dead_nodes(Graph& graph);
 void merge_duplicate_nodes(Graph& graph);
 
 // Turns small windows, and reductions of one or two elements, into Maps, which fuse with anything.
-void unroll_small_reductions(Graph& graph);
+void unroll_small_reductions(Graph& graph, const std::function<bool(const Node&)>& stays_whole);
 
 // Hands calls strided views, and returns reshapings, in place of the copies that those Maps would make.
 void see_through_views(Graph& graph);

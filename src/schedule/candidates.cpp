@@ -3,6 +3,7 @@
 #include "ir/arithmetic.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
+#include "schedule/matrices.h"
 #include "schedule/skinny.h"
 #include "schedule/sweeps.h"
 #include "schedule/tiles.h"
@@ -40,6 +41,7 @@ Candidate running(std::string name, Program program, const Group& group, const T
 std::vector<Candidate> candidates_for(const Group& group, const Target& target) {
   std::vector<Candidate> candidates;
   if (group.contraction && !target.is_triton) candidates = skinny_candidates(group, target);
+  if (group.matrix) candidates = matrix_candidates(group, target);
   // Sweeps read a dense weight as fast as any kernel when there is one row, and need no second copy of it.
   const bool is_dense_vector =
       group.contraction && group.contraction->coding == Coding::kFloat && group.contraction->rows == 1;

@@ -87,7 +87,29 @@ struct SkinnyProgram {
   std::vector<Store> stores;  // Over m and n.
 };
 
-using Program = std::variant<SweepProgram, SkinnyProgram, TileProgram>;
+// A block computes `block_rows` by `panels` panels of the result. A panel is `vectors` vectors wide, and
+// `register_rows` of its rows are summed in registers at once.
+struct MatrixSchedule {
+  int vector_bytes;
+  int vectors;
+  int register_rows;
+  int panels;
+  int block_rows;
+};
+
+struct MatrixProgram {
+  MatrixForm form;
+  MatrixSchedule schedule;
+  Expr k;
+  Expr left;
+  Expr right;
+  Expr total;                 // The variable that the stores are written over.
+  std::vector<Store> stores;  // Over the batch, m and n.
+
+  int panel_columns() const { return schedule.vectors * schedule.vector_bytes / size_of(total->dtype); }
+};
+
+using Program = std::variant<SweepProgram, SkinnyProgram, TileProgram, MatrixProgram>;
 
 // One way to compute a group.
 struct Candidate {

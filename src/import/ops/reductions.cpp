@@ -142,8 +142,12 @@ Moments moments(Builder& builder, const ReducedDimensions& over, ValueId source)
                                   [&](const Index& index) { return deviation(index) * deviation(index); });
   const auto per_row = std::bind_front(&Builder::map, &builder, over.kept(), dtype);
   const ValueId correction = per_row([&](const Index& index) { return at(excess, index) / count; });
-  return {per_row([&](const Index& index) { return at(rough, index) + at(correction, index); }),
-          per_row([&](const Index& index) {
+  // Near zero, the rounding of the deviations outweighs what they correct.
+  const ValueId mean = per_row([&](const Index& index) {
+    const Expr is_far = less(at(squares, index), at(rough, index) * at(total, index));
+    return select(is_far, at(rough, index) + at(correction, index), at(rough, index));
+  });
+  return {mean, per_row([&](const Index& index) {
             return maximum(at(squares, index) - at(excess, index) * at(correction, index), 0);
           }),
           rough, correction};

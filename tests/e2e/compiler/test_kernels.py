@@ -53,6 +53,15 @@ def test_triton_prints_every_operator(fusewright, models, device):
     assert (fusewright.folder / "module.py").read_text().count("@triton.jit") > len(report["steps"]) / 2
 
 
+def test_matmuls_and_convolutions_are_tiled_on_the_cpu(generate, models):
+    generated = generate(models / "matrices.py", "--no-library", "--dynamic", "rows=30..70@a:1,b:1")
+    assert sum(step["schedule"].startswith("matrix") for step in generated.report["steps"]) == 7
+    model, new, (image, *_) = generated.pair()
+    inputs = image, torch.randn(2, 49, 300), torch.randn(2, 49, 19)
+    for ours, theirs in zip(new(*inputs), model(*inputs), strict=True):
+        assert relative_error(ours, theirs) < max(1e-5, torch.finfo(ours.dtype).eps)
+
+
 def test_random_chains_of_operators(generate, models, backend):
     model, new, inputs = generate(models / "random_chains.py", backend=backend).pair()
     results = new(*inputs), model(*inputs), model.double()(*(each.double() for each in inputs))
