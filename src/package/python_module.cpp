@@ -82,11 +82,15 @@ std::string constructor(const Json& description, const ModuleFacts& facts) {
         "def __init__(self):\n    super().__init__(Path(__file__).with_name({}))\n    self._start_runner()\n",
         python::string_literal(facts.weights_file));
   }
+  const auto state = description.value("state_attributes", std::vector<std::string>());
   return fmt::format(
       "@functools.wraps(Model.__init__)\ndef __init__(self, *args, **kwargs):\n"
-      "    check_constructor_arguments(Model, {}, args, kwargs)\n    super().__init__(*args, **kwargs)\n    "
-      "self._start_runner()\n",
-      python::string_literal(description.at("constructor").get<std::string>()));
+      "    check_constructor_arguments(Model, {}, args, kwargs)\n    super().__init__(*args, **kwargs)\n"
+      "{}    self._start_runner()\n",
+      python::string_literal(description.at("constructor").get<std::string>()),
+      state.empty()
+          ? ""
+          : fmt::format("    make_buffers(self, [{}])\n", join(state, ", ", python::string_literal)));
 }
 
 }  // namespace

@@ -77,3 +77,11 @@ def check_constructor_arguments(model_class: type, expected: str, args: Any, kwa
     given = constructor_text(model_class, args, kwargs)
     if given != expected:
         raise ValueError(f"This module was made for Model({expected}), but was given ({given}).")
+
+
+def make_buffers(model: torch.nn.Module, paths: list[str]) -> None:
+    """Plain attributes that the model writes to must follow `.to()`, but stay out of its `state_dict`."""
+    for path in paths:
+        parent, _, name = path.rpartition(".")
+        owner = model.get_submodule(parent)
+        owner.register_buffer(name, vars(owner).pop(name), persistent=False)

@@ -100,6 +100,25 @@ def test_known_traps(generate, models, backend):
     assert_close(new.norm.state_dict(), model.norm.state_dict())
 
 
+def test_plain_attributes_carry_state_from_call_to_call(generate, tmp_path, backend):
+    (tmp_path / "model.py").write_text("""
+import torch
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.hidden, self.count = torch.randn(3, 8), torch.zeros(())
+    def forward(self, x):
+        self.hidden = torch.tanh(x + self.hidden.to(x.device))
+        return self.hidden + self.count.add_(1)
+def get_inputs():
+    return [torch.randn(3, 8)]
+""")
+    model, new, inputs = generate(tmp_path / "model.py", backend=backend).pair()
+    assert not new.state_dict()
+    for _ in range(3):
+        assert_close(new(*inputs), model(*inputs))
+
+
 def test_one_module_serves_a_range_of_sizes(generate, tmp_path, backend):
     (tmp_path / "model.py").write_text("""
 import torch

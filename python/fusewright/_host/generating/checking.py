@@ -45,11 +45,8 @@ class Trio:
         leaves, nesting = tree_flatten(
             run_in_float64(model, inputs) if model is self.wide else model(*inputs)
         )
-        changed = (
-            [*tensors_in(inputs), *copied([each for _, each in sorted(model.named_buffers())])]
-            if self.writes_state
-            else []
-        )
+        buffers = [model.get_buffer(name) for name, _ in self.subject.model.named_buffers()]
+        changed = [*tensors_in(inputs), *copied(buffers)] if self.writes_state else []
         others = [None if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
         return tensors_in(leaves) + changed, (nesting.num_nodes, others)
 

@@ -15,11 +15,11 @@ import torch
 from torch._decomp import get_decompositions
 from torch.utils._pytree import SUPPORTED_SERIALIZED_TYPES, _register_namedtuple, tree_map_only
 
-from ..._module.model_source import constructor_text
-from ..._module.program import follow
+from ..._module.model_source import constructor_text, make_buffers
 from ..errors import HostError, blaming_user, is_users_file
 from ..model_files import ModelFile
 from ..references import copied, tensors_in
+from .attributes import assignments_in, is_attribute, state_attributes
 from .sizes import FreeSizes, example_extent, places_of, resized
 
 DESCRIPTION_VERSION = 1
@@ -130,13 +130,6 @@ def tracing_inputs(model_file: ModelFile, device: torch.device) -> list[Any]:
     return model_file.inputs(device)
 
 
-def is_attribute(model: torch.nn.Module, path: str) -> bool:
-    try:
-        return isinstance(follow(model, path.split(".")), torch.Tensor)
-    except (AttributeError, LookupError, TypeError, ValueError):
-        return False
-
-
 def trace(
     model_file: ModelFile, model: torch.nn.Module, inputs: list[Any], sizes: FreeSizes
 ) -> torch.export.ExportedProgram:
@@ -194,7 +187,11 @@ def export_on(
         inputs = resized(
             model, inputs, size, max(size["example"], 2)
         )  # PyTorch takes a size of 1 to be fixed.
-    with modes_read_by(model) as training:
+    with modes_read_by(model) as training, assignments_in(model) as assigned:
+        program = trace(model_file, model, inputs, sizes)
+    if state := state_attributes(model, program, assigned):
+        model = model_file.build(device, mode)
+        make_buffers(model, state)
         program = trace(model_file, model, inputs, sizes)
     with blaming_user(f"{path}: the traced model cannot be lowered to Core ATen"):
         program = decomposed(program, may_call_library)
@@ -214,6 +211,7 @@ def export_on(
         "constructor": constructor_text(type(model), model_file_arguments, {}),
         "training": training,
         "tensor_attributes": [name for name in program.constants if is_attribute(model, name)],
+        "state_attributes": state,
         "sizes": sizes,
     }
     if sum(tensor.nbytes for tensor in tensors_in(inputs)) > 1 << 26:
