@@ -26,7 +26,7 @@ def plain_tensors(model: torch.nn.Module) -> dict[str, torch.Tensor]:
 
 @contextlib.contextmanager
 def assignments_in(model: torch.nn.Module) -> Iterator[set[str]]:
-    """Collects the attributes that hold another tensor after a call. Tracing itself puts the old ones back."""
+    """Collects the attributes that hold another tensor after a call. Tracing puts the old ones back."""
     before: dict[str, torch.Tensor] = {}
     assigned: set[str] = set()
 
