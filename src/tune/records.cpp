@@ -18,7 +18,7 @@ RecordsByKey read_records(const Path& file) {
   if (trim(text).empty()) return {};
   const Json json = parse_json(text, file.string());
   try {
-    if (json.at("schema_version") > TuningRecords::kVersion) {
+    if (json.at("schema_version").get<int>() > TuningRecords::kVersion) {
       throw input_error("{} was written by a newer Fusewright. Upgrade, or name another file.",
                         file.string());
     }
