@@ -103,10 +103,10 @@ def test_a_bad_model_gets_one_clear_message(fusewright, tmp_path, change, expect
 
 def test_without_the_library_every_unsupported_operator_is_listed(fusewright, tmp_path):
     (tmp_path / "model.py").write_text(
-        SOFTMAX.replace("return (x * 2)", "y = torch.digamma(x)\n        return y.sort().values")
+        SOFTMAX.replace("return (x * 2)", "y = torch.digamma(x)\n        return y.erfinv()")
     )
     message = refused(fusewright, "model.py", "--no-library")
-    assert all(part in message for part in ("aten.digamma", "model.py:4", "aten.sort", "model.py:5"))
+    assert all(part in message for part in ("aten.digamma", "model.py:4", "aten.erfinv", "model.py:5"))
 
 
 def test_bad_archives(fusewright, tmp_path):

@@ -64,7 +64,7 @@ def test_matmuls_and_convolutions_are_tiled_on_the_cpu(generate, models):
 
 def test_random_chains_of_operators(generate, models, backend):
     model, new, inputs = generate(models / "random_chains.py", backend=backend).pair()
-    results = new(*inputs), model(*inputs), model.double()(*(each.double() for each in inputs))
+    results = new(*inputs), model(*inputs), model.double()([each.double() for each in inputs[0]])
     for ours, eager, truth in zip(*results, strict=True):
         assert (ours - truth).norm() <= 4 * (eager - truth).norm() + 1e-5 * truth.norm()
 

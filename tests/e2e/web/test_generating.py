@@ -159,7 +159,9 @@ def test_a_language_model_drafts_a_reference_and_beats_the_compiler(serve, visit
     model = ScriptedModel()
     model.play(code(json.dumps(CHAIN | {"name": "a chain"}) + "\n"), Say(json.dumps(CHAIN)))
     model.play(Say("I would tile it."), code(REORDERED))
-    router = serve(FUSEWRIGHT_LLM_URL=model.url, FUSEWRIGHT_LLM_MODEL="scripted", CUDA_VISIBLE_DEVICES="")
+    # On a busy machine, threads that wait for each other would hide even a hundredth of the work.
+    one_core = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+    router = serve(FUSEWRIGHT_LLM_URL=model.url, FUSEWRIGHT_LLM_MODEL="scripted", **one_core)
     page = visit(router.link)
     page.get_by_label("The operator").fill("Multiply two square matrices, then a thin one")
     press(page, "Continue")

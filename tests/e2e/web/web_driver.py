@@ -9,7 +9,7 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, Page, Playwright, expect
 
-JOB_MILLISECONDS = 1_800_000
+JOB_MILLISECONDS = 420_000
 ENDED = re.compile("Succeeded|Failed|Cancelled")
 
 
