@@ -59,6 +59,7 @@ const std::string* CodeWriter::find(Expr expr) const {
 bool CodeWriter::knows(Expr expr) const { return find(expr) != nullptr; }
 
 const std::string& CodeWriter::pointer(int64_t slot) {
+  if (local_.contains(static_cast<int>(slot))) return local_pointer(slot);
   return used_[static_cast<int>(slot)] = stems_[slot] + "ptr";
 }
 

@@ -51,6 +51,10 @@ class CodeWriter {
   void hoist(const std::vector<Expr>& roots, const std::vector<Expr>& axes);
 
   const std::string& pointer(int64_t slot);  // Also notes that the function uses the slot.
+  // The same for a slot that is no parameter of the kernel, whose pointer the caller declares.
+  const std::string& local_pointer(int64_t slot) {
+    return local_[static_cast<int>(slot)] = stems_[slot] + "ptr";
+  }
   std::string stem(int64_t slot) const { return stems_[slot]; }
   const std::map<int, std::string>& used_pointers() const { return used_; }
   const std::string& text() const { return text_; }
@@ -65,6 +69,7 @@ class CodeWriter {
   int variables_ = 0;
   std::vector<std::string> stems_;
   std::map<int, std::string> used_;
+  std::map<int, std::string> local_;
   std::map<std::string, int> name_counts_;
   std::vector<std::unordered_map<Expr, std::string>> scopes_{1};
   std::string text_;

@@ -8,7 +8,7 @@
 namespace fusewright {
 
 EmittedKernel wrap_as_kernel(const CodeWriter& body, const std::vector<Store>& stores, int threads,
-                             const KernelContext& context, int cluster) {
+                             const KernelContext& context, int cluster, int resident_blocks) {
   EmittedKernel emitted{.kernel = {.name = context.name}, .threads = threads};
   std::vector<std::pair<std::string, std::string>> parameters;  // Type and name.
   for (const auto& [slot, pointer] : body.used_pointers()) {
@@ -28,8 +28,9 @@ EmittedKernel wrap_as_kernel(const CodeWriter& body, const std::vector<Store>& s
   if (context.is_gpu) {
     emitted.kernel.headers = {"cuda/device/platform.cuh", "device/scalars.h", "cuda/device/threads.cuh"};
     if (cluster > 1) emitted.kernel.headers.emplace_back(kClusterHeader);
-    const std::string kind = cluster > 1 ? fmt::format("CLUSTER_KERNEL({}, {})", threads, cluster)
-                                         : fmt::format("KERNEL({})", threads);
+    const std::string kind = cluster > 1           ? fmt::format("CLUSTER_KERNEL({}, {})", threads, cluster)
+                             : resident_blocks > 0 ? fmt::format("KERNEL({}, {})", threads, resident_blocks)
+                                                   : fmt::format("KERNEL({})", threads);
     source += fmt::format("{} void {}({}) {{\n{}}}\n", kind, context.name, join(parameters, ",", declared),
                           body.text());
     return emitted;

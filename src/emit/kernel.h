@@ -29,11 +29,12 @@ struct EmittedKernel {
 EmittedKernel emit_kernel(const SweepProgram& program, const KernelContext& context);
 EmittedKernel emit_kernel(const SkinnyProgram& program, const KernelContext& context);
 EmittedKernel emit_kernel(const MatrixProgram& program, const KernelContext& context);
+EmittedKernel emit_kernel(const TiledProgram& program, const KernelContext& context);
 EmittedKernel emit_kernel(const TileProgram& program, const KernelContext& context);
 
 // Puts a signature around a finished body. A CPU's body sees `first_block` and `end_block`.
 EmittedKernel wrap_as_kernel(const CodeWriter& body, const std::vector<Store>& stores, int threads,
-                             const KernelContext& context, int cluster = 1);
+                             const KernelContext& context, int cluster = 1, int resident_blocks = 0);
 
 // The hand-written headers that kernels name.
 std::span<const EmbeddedFile> kernel_headers();

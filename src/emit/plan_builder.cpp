@@ -45,7 +45,12 @@ std::string comment_on(const std::vector<Origin>& origins) {
 
 int first_stored_slot(const SkinnyProgram& program) { return program.stores.at(0).slot; }
 int first_stored_slot(const MatrixProgram& program) { return program.stores.at(0).slot; }
+int first_stored_slot(const TiledProgram& program) { return program.stores().at(0).slot; }
 int first_stored_slot(const auto& program) { return program.sweeps.stores.at(0).slot; }
+
+int slot_made_by(const Program& program) {
+  return std::visit([](const auto& each) { return first_stored_slot(each); }, program);
+}
 
 }  // namespace
 
@@ -89,9 +94,9 @@ int PlanBuilder::add_buffer(Buffer buffer) {
 
 Step PlanBuilder::emit_step(const Program& program, const Candidate& candidate, const Placement& placement,
                             bool packs_weights) {
-  const bool is_helper = packs_weights || &program != &candidate.run.back();
-  const Slot& made =
-      candidate.slots[std::visit([](const auto& each) { return first_stored_slot(each); }, program)];
+  const bool is_helper =
+      packs_weights || (&program != &candidate.run.back() && !std::holds_alternative<TiledProgram>(program));
+  const Slot& made = candidate.slots[slot_made_by(program)];
   const bool clears = is_helper && made.value >= 0;
   const std::string name = fmt::format("{}_k{}",
                                        clears      ? "clear"
@@ -121,10 +126,10 @@ std::vector<std::string> PlanBuilder::add(const Candidate& candidate, Placement 
     for (const Program& program : candidate.run)
       steps.push_back(emit_step(program, candidate, placement, false));
   }
-  // Each program but the last fills one added slot, in order.
-  for (size_t added = 0; placement.buffers.size() < candidate.slots.size(); ++added) {
-    const Slot& slot = candidate.slots[placement.buffers.size()];
-    const bool is_kept = added < candidate.prepare.size() && !placement.prepares_weights;
+  for (auto added = std::ssize(placement.buffers); added < std::ssize(candidate.slots); ++added) {
+    const Slot& slot = candidate.slots[added];
+    const bool is_kept =
+        std::ranges::count(candidate.prepare, added, slot_made_by) > 0 && !placement.prepares_weights;
     placement.buffers.push_back(add_buffer({slot.name,
                                             is_kept ? BufferRole::kPrepared : BufferRole::kTemporary,
                                             slot.dtype,

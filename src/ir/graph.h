@@ -94,6 +94,7 @@ struct Node {
   std::vector<Origin> origins;  // Its own last, after those of the nodes inlined into it.
   int scanned_dimension = 0;
   bool scans_backwards = false;
+  bool allows_tf32 = false;  // Of a float32 sum of products: a GPU may round the factors to ten bits.
 };
 
 struct GraphOutput {

@@ -50,9 +50,9 @@ std::string introduction(const Plan& plan, const ModuleFacts& facts) {
       plan.is_triton() ? "It runs on the GPUs that Triton supports, or slowly on a CPU with "
                          "TRITON_INTERPRET=1. It was made"
       : plan.is_for_gpu()
-          ? fmt::format(
-                "It runs on NVIDIA GPUs of sm_{} or newer, and needs only PyTorch. It was tuned for {}",
-                oldest_capability(plan), plan.architecture)
+          ? fmt::format("It runs on NVIDIA GPUs of sm_{}{}, and needs only PyTorch. It was tuned for {}",
+                        oldest_capability(plan), plan.headers.contains(kHopperHeader) ? "" : " or newer",
+                        plan.architecture)
           : "It runs on any x86-64 or Arm CPU under Linux, and needs PyTorch and a C++ compiler. It was "
             "tuned";
   return python::block_literal(

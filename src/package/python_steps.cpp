@@ -156,8 +156,9 @@ class ProgramWriter {
       if (step.shared_bytes > 0)
         entries.insert(fmt::format("\"{}\": {}", plan_.kernels[step.kernel].name, step.shared_bytes));
     }
-    return fmt::format("CudaKernels(KERNELS, device, oldest={}, shared_bytes={{{}}})",
-                       oldest_capability(plan_), join(entries, ", "));
+    return fmt::format("CudaKernels(KERNELS, device, oldest={}, shared_bytes={{{}}}{})",
+                       oldest_capability(plan_), join(entries, ", "),
+                       plan_.headers.contains(kHopperHeader) ? ", or_newer=False" : "");
   }
 
   std::vector<std::string> free_sizes() const {
@@ -320,7 +321,8 @@ class ProgramWriter {
 }  // namespace
 
 int oldest_capability(const Plan& plan) {
-  return plan.headers.contains(kClusterHeader) ? 90 : kOldestCapability;
+  return plan.headers.contains(kClusterHeader) || plan.headers.contains(kHopperHeader) ? 90
+                                                                                       : kOldestCapability;
 }
 
 std::string python_program(const Plan& plan, const std::vector<PlanCase>& cases, const ProgramFacts& facts) {

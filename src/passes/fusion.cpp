@@ -29,6 +29,7 @@ struct OpenGroup {
   size_t expressions = 0;
   int variables = 0;
   std::optional<MatrixForm> matrix;
+  std::optional<TiledForm> tiled;
 };
 
 // Turns loads into flat reads, or into the value itself where the group makes it. Fails if the group makes
@@ -52,10 +53,12 @@ class LoadResolver {
 
 class Fuser {
  public:
-  Fuser(const Graph& graph, const ContractionFinder& find_contraction, const MatrixFinder& find_matrix)
+  Fuser(const Graph& graph, const ContractionFinder& find_contraction, const MatrixFinder& find_matrix,
+        const TiledFinder& find_tiled)
       : graph_(graph),
         find_contraction_(find_contraction),
         find_matrix_(find_matrix),
+        find_tiled_(find_tiled),
         fixed_(fixed_values(graph)),
         region_of_(graph.values.size(), -1) {
     for (const GraphOutput& output : graph.outputs) fixed_[output.value] = false;
@@ -134,7 +137,9 @@ class Fuser {
     const int next = static_cast<int>(regions_.size());
     std::optional<Contraction> contraction = contraction_of(node);
     const std::optional<MatrixForm> matrix = contraction ? std::nullopt : find_matrix_(node);
-    if ((node.kind == NodeKind::kMap || node.kind == NodeKind::kReduce) && !contraction && !matrix) {
+    const std::optional<TiledForm> tiled = contraction ? std::nullopt : find_tiled_(node);
+    const bool is_product = contraction || matrix || tiled;
+    if ((node.kind == NodeKind::kMap || node.kind == NodeKind::kReduce) && !is_product) {
       if (open_.contains(feeder)) region.refusal = try_to_join(open_[feeder], node);
       if (open_.contains(feeder) && region.refusal.empty()) return settle(feeder);
       for (int sibling = next - 1; sibling > std::max(feeder, next - 1 - kSiblingsSearched); --sibling) {
@@ -145,7 +150,7 @@ class Fuser {
           return settle(sibling);
       }
     } else if (open_.contains(feeder)) {
-      region.refusal = contraction || matrix ? "each of the matmul's blocks needs the whole of its input"
+      region.refusal = is_product ? "each of the matmul's blocks needs the whole of its input"
                        : node.kind == NodeKind::kCall ? "it is a PyTorch call"
                                                       : "a scan or a scatter starts its own kernel";
     }
@@ -155,6 +160,7 @@ class Fuser {
       open_[next] = started_by(node);
       open_[next].contraction = contraction;
       open_[next].matrix = matrix;
+      open_[next].tiled = tiled;
     }
     regions_.push_back(std::move(region));
     settle(next);
@@ -233,7 +239,7 @@ class Fuser {
     const Expr results = element_count(graph_.shape_of(node));
     const Expr steps = element_count(node.reduced);
     const bool is_map = node.kind == NodeKind::kMap;
-    if ((group.contraction || group.matrix) && !(is_map && results == sweeps.rows))
+    if ((group.contraction || group.matrix || group.tiled) && !(is_map && results == sweeps.rows))
       return "only elementwise work can follow a matmul in its kernel";
     if (sweeps.scans && !(is_map && results == sweeps.rows * sweeps.columns))
       return "only elementwise work can follow a scan in its kernel";
@@ -290,14 +296,16 @@ class Fuser {
     Group group{.sweeps = std::move(open.sweeps),
                 .contraction = open.contraction,
                 .origins = std::move(open.origins),
-                .matrix = open.matrix};
+                .matrix = open.matrix,
+                .tiled = std::move(open.tiled)};
     const auto slot_of = [&](int64_t id) {
       const auto found = std::ranges::find(group.slots, id, &Slot::value);
       const auto slot = static_cast<int>(found - group.slots.begin());
       const Value& value = graph_.values[id];
       if (found == group.slots.end())
-        group.slots.push_back(
-            {value.name, value.dtype, element_count(value.shape), value.range, static_cast<ValueId>(id)});
+        group.slots.push_back({value.name, value.dtype, element_count(value.shape), value.range,
+                               static_cast<ValueId>(id), false,
+                               fixed_[id] && is_ready_before_calls(static_cast<ValueId>(id))});
       return slot;
     };
     Rewriter renumber([&](Expr expr, const std::vector<Expr>& inputs) {
@@ -310,6 +318,10 @@ class Fuser {
     group.sweeps.rewrite(std::ref(renumber));
     for (Expr* expr : group.contraction ? group.contraction->expressions() : std::vector<Expr*>())
       *expr = renumber(*expr);
+    if (group.tiled) {
+      group.tiled->left = renumber(group.tiled->left);
+      group.tiled->right = renumber(group.tiled->right);
+    }
     for (Store& store : group.sweeps.stores) {
       store.slot = slot_of(store.slot);
       group.slots[store.slot].is_written = true;
@@ -321,6 +333,7 @@ class Fuser {
   const Graph& graph_;
   const ContractionFinder& find_contraction_;
   const MatrixFinder& find_matrix_;
+  const TiledFinder& find_tiled_;
   std::vector<bool> fixed_;
   std::vector<int> region_of_;
   std::vector<Region> regions_;
@@ -332,8 +345,8 @@ class Fuser {
 }  // namespace
 
 std::vector<Region> fuse(const Graph& graph, const ContractionFinder& find_contraction,
-                         const MatrixFinder& find_matrix) {
-  return Fuser(graph, find_contraction, find_matrix).run();
+                         const MatrixFinder& find_matrix, const TiledFinder& find_tiled) {
+  return Fuser(graph, find_contraction, find_matrix, find_tiled).run();
 }
 
 }  // namespace fusewright

@@ -19,10 +19,12 @@ using ContractionFinder = std::function<std::optional<Contraction>(const Node&)>
 
 using MatrixFinder = std::function<std::optional<MatrixForm>(const Node&)>;
 
+using TiledFinder = std::function<std::optional<TiledForm>(const Node&)>;
+
 // Gathers the nodes into regions, each after those that it reads. A node joins the latest group that feeds
 // it, or a later one that reads the same data, if some way of laying its axes over the group's has it read
 // only what the same row and column have just made.
 std::vector<Region> fuse(const Graph& graph, const ContractionFinder& find_contraction,
-                         const MatrixFinder& find_matrix);
+                         const MatrixFinder& find_matrix, const TiledFinder& find_tiled);
 
 }  // namespace fusewright

@@ -83,6 +83,10 @@ int64_t Group::bytes() const {
   std::vector<int64_t> touched(slots.size());
   for (const Expr access : find_all(Op::kRead, sweeps.expressions())) touched[access->payload] += visits;
   for (const Store& store : sweeps.stores) touched[store.slot] += visits;
+  if (epilogue) {
+    touched[epilogue->slot] = 0;
+    for (const Store& store : epilogue->sweeps.stores) touched[store.slot] += visits;
+  }
   int64_t total = 0;
   for (size_t slot = 0; slot < slots.size(); ++slot)
     total += std::min(touched[slot], slots[slot].count->range.high) * size_of(slots[slot].dtype);
@@ -91,7 +95,7 @@ int64_t Group::bytes() const {
 
 int64_t Group::operations() const {
   const int64_t visits = sweeps.rows->range.high * sweeps.columns->range.high;
-  if (contraction || matrix) return 2 * visits;
+  if (contraction || matrix || tiled) return 2 * visits;
   int64_t total = visits * std::ssize(sweeps.reductions);
   for (const Expr expr : post_order(sweeps.expressions())) {
     const bool is_arithmetic =
@@ -128,6 +132,12 @@ std::string to_string(const Group& group, bool with_names) {
                         sweeps.scatters ? sweeps.scatters->name : "", next[1]);
     next += 2;
   }
+  if (group.tiled) {
+    const auto is_fixed = [](const Slot& slot) { return slot.is_fixed ? "fixed" : "free"; };
+    text += fmt::format("  in tiles of {}, buffers {}\n", group.tiled->describe(),
+                        join(group.slots, " ", is_fixed));
+  }
+  if (group.epilogue) text += "  then " + to_string({group.slots, group.epilogue->sweeps}, with_names);
   return group.contraction ? text + fmt::format("  as {} in {}\n", group.contraction->describe(),
                                                 name_of(group.contraction->factor_type))
                            : text;

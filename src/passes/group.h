@@ -16,6 +16,7 @@
 #include "ir/graph.h"
 #include "passes/contraction.h"
 #include "passes/matrix_form.h"
+#include "passes/tiled_form.h"
 
 namespace fusewright {
 
@@ -26,6 +27,7 @@ struct Slot {
   Interval range;
   ValueId value = -1;  // In the graph, unless a schedule added the slot.
   bool is_written = false;
+  bool is_fixed = false;  // It changes only when the weights do.
 };
 
 struct Reduction {
@@ -62,12 +64,24 @@ struct Sweeps {
 
 std::vector<Expr> with_guarded_reads(const std::vector<Expr>& roots, const std::vector<Slot>& slots);
 
+// Each row of `sweeps` reads one cell of a tiled product's result, which is a box `cell` large.
+struct TileEpilogue {
+  Sweeps sweeps;
+  int slot;  // Of that result. It is the last, and no buffer of the graph.
+  std::vector<int64_t> cell;
+  Shape cells;  // How many there are along each dimension. The rows run over them.
+};
+
 struct Group {
   std::vector<Slot> slots;
   Sweeps sweeps;
   std::optional<Contraction> contraction;  // Another reading of the only reduction. Its reads are unguarded.
   std::vector<Origin> origins;
   std::optional<MatrixForm> matrix;  // Likewise, where it is not skinny.
+  std::optional<TiledForm> tiled;    // Likewise, for CUDA.
+  // Further work on the only value that `sweeps` stores, which nothing else reads. See
+  // passes/tile_epilogues.h.
+  std::optional<TileEpilogue> epilogue;
 
   // The least that the group must move and do, at the largest sizes.
   int64_t bytes() const;

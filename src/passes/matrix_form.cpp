@@ -7,6 +7,7 @@
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
+#include "passes/products.h"
 
 namespace fusewright {
 namespace {
@@ -17,17 +18,6 @@ enum Role { kBatch, kRow, kColumn };
 constexpr int64_t kFewestTiledRows = 4;
 constexpr int64_t kFewestTiledColumns = 8;
 constexpr int64_t kLeastTiledDepth = 8;
-
-// The length of the runs of an axis over which a factor is constant, as an input is over a group's filters.
-Expr constant_run(Expr factor, Expr along) {
-  if (!factor.depends_on(along)) return along == 0 ? 1 : along[0];
-  for (const Expr quotient : find_all(Op::kFloorDiv, {&factor, 1})) {
-    if (quotient[0] == along && divide_exactly(along[0], quotient[1]) &&
-        !substitute(factor, quotient, 0).depends_on(along))
-      return quotient[1];
-  }
-  return 1;
-}
 
 }  // namespace
 

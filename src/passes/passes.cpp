@@ -5,6 +5,7 @@
 #include "passes/scans.h"
 #include "passes/simplify.h"
 #include "passes/split_reductions.h"
+#include "passes/tile_epilogues.h"
 
 namespace fusewright {
 
@@ -21,14 +22,17 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
     };
   };
 
-  // GPUs have no tiled schedule.
+  const TiledFinder find_tiled = [&](const Node& node) {
+    const bool is_cuda = options.target.is_gpu && !options.target.is_triton;
+    return is_cuda ? find_tiled_form(graph, node, !options.keeps_roundings) : std::nullopt;
+  };
   const MatrixFinder find_matrix = [&](const Node& node) {
     return options.target.is_gpu ? std::nullopt : find_matrix_form(graph, node);
   };
 
   stage("import", remove_dead_nodes);
   stage("unroll", [&](Graph&) {
-    unroll_small_reductions(graph, [&](const Node& node) { return find_matrix(node).has_value(); });
+    unroll_small_reductions(graph, [&](const Node& node) { return find_matrix(node) || find_tiled(node); });
   });
   stage("merge", merge_duplicate_nodes);
   stage("views", see_through_views);
@@ -36,14 +40,16 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
   stage("inline", [&](Graph&) { inline_maps(graph, options.target); });
   stage("split", [&](Graph&) {
     split_reductions(graph, options.target, [&, find = contraction_finder()](const Node& node) {
-      return find(node) || find_matrix(node);
+      return find(node) || find_matrix(node) || find_tiled(node);
     });
   });
   stage("scans", [&](Graph&) {
     align_scans(graph);
     if (!options.target.is_gpu) widen_scans(graph);
   });
-  return fuse(graph, contraction_finder(), find_matrix);
+  std::vector<Region> regions = fuse(graph, contraction_finder(), find_matrix, find_tiled);
+  join_tile_epilogues(graph, regions);
+  return regions;
 }
 
 }  // namespace fusewright

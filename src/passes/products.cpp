@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ir/arithmetic.h"
+#include "ir/polynomial.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 
@@ -41,6 +42,16 @@ Expr element_at(const Graph& graph, const Node& map, Expr load) {
 
 uint64_t reduced_axes(const Graph& graph, const Node& node) {
   return ~uint64_t{0} << graph.shape_of(node).size();
+}
+
+Expr constant_run(Expr factor, Expr along) {
+  if (!factor.depends_on(along)) return along == 0 ? 1 : along[0];
+  for (const Expr quotient : find_all(Op::kFloorDiv, {&factor, 1})) {
+    if (quotient[0] == along && divide_exactly(along[0], quotient[1]) &&
+        !substitute(factor, quotient, 0).depends_on(along))
+      return quotient[1];
+  }
+  return 1;
 }
 
 std::vector<Product> find_products(Graph& graph) {

@@ -24,6 +24,9 @@ std::vector<Product> find_products(Graph& graph);
 // A bit for each of a Reduce's own axes.
 uint64_t reduced_axes(const Graph& graph, const Node& node);
 
+// The length of the runs of an axis over which a factor is constant, as an input is over a group's filters.
+Expr constant_run(Expr factor, Expr along);
+
 // For each value, the node that makes it, or null.
 std::vector<const Node*> producers_of_values(const Graph& graph);
 

@@ -18,8 +18,8 @@ constexpr int64_t kLongestEnumeratedAxis = 1 << 18;
 
 bool same_work(const Graph& graph, const Node& a, const Node& b) {
   return a.kind == b.kind && a.body == b.body && a.reduced == b.reduced && a.monoid == b.monoid &&
-         a.factor_type == b.factor_type && a.scanned_dimension == b.scanned_dimension &&
-         graph.shape_of(a) == graph.shape_of(b) &&
+         a.factor_type == b.factor_type && a.allows_tf32 == b.allows_tf32 &&
+         a.scanned_dimension == b.scanned_dimension && graph.shape_of(a) == graph.shape_of(b) &&
          graph.values[a.results[0]].dtype == graph.values[b.results[0]].dtype;
 }
 

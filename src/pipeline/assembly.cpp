@@ -25,6 +25,7 @@ class Assembler {
           call != nullptr ? concatenated(operands_of(*call), call->results) : std::vector<ValueId>();
       for (const Slot& slot : call != nullptr ? std::vector<Slot>() : std::get<Group>(region.work).slots)
         values.push_back(slot.value);
+      std::erase(values, -1);
       for (const ValueId value : values) {
         if (region.prepares_weights) is_prepared[value] = true;
         if (!region.prepares_weights && is_prepared[value]) roles_[value] = BufferRole::kPrepared;
@@ -45,7 +46,9 @@ class Assembler {
                                      const std::string& identity) {
     const auto& group = std::get<Group>(region.work);
     PlanBuilder::Placement placement{{}, group.origins, region.prepares_weights, identity};
-    for (const Slot& slot : group.slots) placement.buffers.push_back(buffer_of(slot.value));
+    for (const Slot& slot : group.slots) {
+      if (slot.value >= 0) placement.buffers.push_back(buffer_of(slot.value));
+    }
     return builder_.add(candidate, std::move(placement));
   }
 

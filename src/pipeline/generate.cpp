@@ -72,8 +72,11 @@ std::vector<CompiledCase> compile_cases(const pt2::Program& program, const std::
   std::vector<CompiledCase> cases;
   for (const SizeCase& sizes : all) {
     CompiledCase& each = cases.emplace_back(CompiledCase{sizes});
-    each.graph = pt2::import_program(pt2::narrowed(program, sizes.limits),
-                                     {options.trace.may_call_library, target.longest_whole_row()});
+    each.graph =
+        pt2::import_program(pt2::narrowed(program, sizes.limits),
+                            {options.trace.may_call_library, target.longest_whole_row(),
+                             target.capability == 90 && !target.is_triton && options.precision != "ieee",
+                             target.is_gpu && options.precision != "ieee"});
     each.regions = compile_to_regions(each.graph, target, options,
                                       &sizes == &all.back() ? "" : fmt::format("-case{}", cases.size()));
   }

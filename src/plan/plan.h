@@ -61,6 +61,8 @@ struct Kernel {
 
 // A kernel that needs this header runs in clusters of blocks, which came with sm_90.
 inline constexpr const char* kClusterHeader = "cuda/device/cluster.cuh";
+// One that needs this header runs on sm_90 alone.
+inline constexpr const char* kHopperHeader = "cuda/device/hopper.cuh";
 
 struct CallOperand {
   std::vector<Size> shape;

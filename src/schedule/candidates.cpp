@@ -1,16 +1,21 @@
 #include "schedule/candidates.h"
 
+#include <algorithm>
+
 #include "ir/arithmetic.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 #include "schedule/matrices.h"
 #include "schedule/skinny.h"
 #include "schedule/sweeps.h"
+#include "schedule/tiled/search.h"
 #include "schedule/tiles.h"
 
 namespace fusewright {
 
 namespace {
+
+constexpr size_t kMostTensorCoreCandidates = 14;
 
 std::vector<std::pair<std::string, Program>> named_programs(const Sweeps& sweeps,
                                                             const std::vector<Slot>& slots,
@@ -33,7 +38,33 @@ Candidate running(std::string name, Program program, const Group& group, const T
     candidate.run.push_back(named_programs(fill, group.slots, target)[0].second);
   }
   candidate.run.push_back(std::move(program));
+  if (group.epilogue)
+    candidate.run.push_back(named_programs(group.epilogue->sweeps, group.slots, target)[0].second);
   return candidate;
+}
+
+// An epilogue over cells constrains the tiles, so storing the product and reading it back may still win.
+std::vector<Candidate> on_tensor_cores(const Group& group, const Target& target) {
+  std::vector<std::pair<double, Candidate>> ranked = tiled_candidates(group, target);
+  if (group.epilogue) {
+    Group product = group;
+    product.epilogue.reset();
+    const Slot& between = group.slots[group.epilogue->slot];
+    const double rereading =
+        target.launch_us +
+        target.microseconds(static_cast<double>(between.count->range.high) * size_of(between.dtype), 0);
+    for (auto& [time, candidate] : tiled_candidates(product, target)) {
+      candidate.name += ", then sweeps";
+      candidate.run.push_back(named_programs(group.epilogue->sweeps, group.slots, target)[0].second);
+      ranked.emplace_back(time + rereading, std::move(candidate));
+    }
+    std::ranges::stable_sort(ranked, {}, &std::pair<double, Candidate>::first);
+  }
+  std::vector<Candidate> candidates;
+  for (auto& [time, candidate] : ranked) {
+    if (candidates.size() < kMostTensorCoreCandidates) candidates.push_back(std::move(candidate));
+  }
+  return candidates;
 }
 
 }  // namespace
@@ -42,6 +73,7 @@ std::vector<Candidate> candidates_for(const Group& group, const Target& target) 
   std::vector<Candidate> candidates;
   if (group.contraction && !target.is_triton) candidates = skinny_candidates(group, target);
   if (group.matrix) candidates = matrix_candidates(group, target);
+  if (group.tiled) candidates = on_tensor_cores(group, target);
   // Sweeps read a dense weight as fast as any kernel when there is one row, and need no second copy of it.
   const bool is_dense_vector =
       group.contraction && group.contraction->coding == Coding::kFloat && group.contraction->rows == 1;
@@ -58,8 +90,21 @@ Candidate plain_candidate(const Group& group, const Target& target) {
   return running("plain", program, group, target);
 }
 
+Group with_rounded_factors(Group group) {
+  if (!group.tiled) return group;
+  const TiledForm& form = *group.tiled;
+  const Expr product = substitute(form.rounded(form.left) * form.rounded(form.right),
+                                  axes_over(concatenated(form.shape, form.reduced)),
+                                  concatenated(unflatten(group.sweeps.row(), form.shape),
+                                               unflatten(group.sweeps.column(), form.reduced)));
+  group.sweeps.reductions[0].operands = with_guarded_reads({product}, group.slots);
+  return group;
+}
+
 Group in_float64(Group group) {
-  Rewriter widen([](Expr expr, const std::vector<Expr>& inputs) {
+  Rewriter widen([&](Expr expr, const std::vector<Expr>& inputs) {
+    if (expr.is(Op::kRead) && is_float(expr->dtype) && group.slots[expr->payload].is_written)
+      return read(expr->payload, DType::kF64, inputs[0], inputs[1]);
     if (expr.is(Op::kToBits)) return rebuild(expr, {promote(inputs[0], expr[0]->dtype)});
     if (expr->dtype != DType::kF32) return Expr();
     switch (expr->op) {
@@ -73,12 +118,16 @@ Group in_float64(Group group) {
     }
   });
   group.contraction.reset();
-  group.sweeps.rewrite(std::ref(widen));
-  for (Reduction& reduction : group.sweeps.reductions) {
-    for (std::vector<Expr>* exprs :
-         {&reduction.results, &reduction.monoid.identity, &reduction.monoid.combine})
-      *exprs = widen(*exprs);
-  }
+  const auto widen_all = [&](Sweeps& sweeps) {
+    sweeps.rewrite(std::ref(widen));
+    for (Reduction& reduction : sweeps.reductions) {
+      for (std::vector<Expr>* exprs :
+           {&reduction.results, &reduction.monoid.identity, &reduction.monoid.combine})
+        *exprs = widen(*exprs);
+    }
+  };
+  widen_all(group.sweeps);
+  if (group.epilogue) widen_all(group.epilogue->sweeps);
   if (std::optional<Monoid>& monoid = group.sweeps.scatters)
     *monoid = {monoid->name, widen(monoid->identity), widen(monoid->combine)};
   for (Slot& slot : group.slots) {

@@ -50,17 +50,26 @@ Reference reference_for(const Group& group, const std::string& architecture,
                         const std::vector<SizeSymbol>& symbols, const std::vector<int64_t>& sizes) {
   const Target kind{.is_gpu = architecture != "cpu"};
   Reference reference{
-      .plain = plan_for_candidate(plain_candidate(group, kind), architecture, symbols),
+      .plain = plan_for_candidate(plain_candidate(with_rounded_factors(group), kind), architecture, symbols),
       .exact = plan_for_candidate(plain_candidate(in_float64(group), kind), architecture, symbols),
       .wants_positive_inputs =
           std::ranges::any_of(post_order(group.sweeps.expressions()), has_restricted_domain),
       .symbols = sizes};
-  for (const Slot& slot : group.slots) reference.ranges.push_back(slot.range);
+  for (const Slot& slot : group.slots) {
+    if (slot.value >= 0) reference.ranges.push_back(slot.range);
+  }
+  // Tensor cores cut off digits as they add. That is far below the operands' own precision, which these lack.
+  if (group.tiled && group.tiled->arithmetic == Arithmetic::kNarrow && is_float(group.tiled->operand_type))
+    reference.allowance = epsilon_of(DType::kF16) / 16;
   return reference;
 }
 
 Bench::Bench(Device& device, const Comparer& comparer, PlanCompiler compile, const Reference& reference)
-    : device_(device), comparer_(comparer), compile_(std::move(compile)), symbols_(reference.symbols) {
+    : device_(device),
+      comparer_(comparer),
+      compile_(std::move(compile)),
+      symbols_(reference.symbols),
+      allowance_(reference.allowance) {
   symbols_.insert(symbols_.end(), TritonCompiler::kHiddenArguments, 0);  // Other kernels never look at them.
   std::mt19937_64 random(1);
   for (size_t slot = 0; slot < reference.ranges.size(); ++slot) {
@@ -97,9 +106,9 @@ std::unique_ptr<Executor> Bench::check(const Plan& candidate, std::string& fault
   for (int slot = 0; slot < std::ssize(inputs_) && fault.empty(); ++slot) {
     const Buffer& buffer = candidate.buffers[slot];
     if (buffer.role != BufferRole::kOutput) continue;
-    const Comparison found =
-        comparer_.compare({executor->data(slot), plain_->data(slot), exact_->data(slot),
-                           buffer.count(symbols_), buffer.dtype, exact_->plan().buffers[slot].dtype});
+    const Comparison found = comparer_.compare({executor->data(slot), plain_->data(slot), exact_->data(slot),
+                                                buffer.count(symbols_), buffer.dtype,
+                                                exact_->plan().buffers[slot].dtype, allowance_});
     // A sum that cancels exactly, as deviations from a mean do, is all rounding and proves nothing.
     const bool is_noise = is_float(buffer.dtype) && found.eager_error > 1 && std::isfinite(found.error);
     if (!is_noise) fault = found.fault;

@@ -17,6 +17,7 @@ struct Reference {
   std::vector<Interval> ranges;  // Of each slot's values.
   bool wants_positive_inputs = false;
   std::vector<int64_t> symbols;
+  double allowance = 0;  // See Compared.
 };
 
 Reference reference_for(const Group& group, const std::string& architecture,
@@ -37,6 +38,7 @@ class Bench {
   const Comparer& comparer_;
   PlanCompiler compile_;
   std::vector<int64_t> symbols_;
+  double allowance_;
   std::vector<Device::Memory> inputs_;
   std::unique_ptr<Executor> plain_;
   std::unique_ptr<Executor> exact_;

@@ -16,7 +16,8 @@ Json reference_to_json(const Reference& reference) {
           {"exact", plan_to_json(reference.exact)},
           {"ranges", ranges},
           {"positive", reference.wants_positive_inputs},
-          {"symbols", reference.symbols}};
+          {"symbols", reference.symbols},
+          {"allowance", reference.allowance}};
 }
 
 Reference reference_from_json(const Json& json) {
@@ -24,7 +25,8 @@ Reference reference_from_json(const Json& json) {
                       plan_from_json(json.at("exact")),
                       {},
                       json.at("positive"),
-                      json.at("symbols")};
+                      json.at("symbols"),
+                      json.at("allowance")};
   for (const Json& range : json.at("ranges")) reference.ranges.push_back({range[0], range[1]});
   return reference;
 }

@@ -1,4 +1,4 @@
-// check_cuda_on_host MODEL.pt2 NVRTC_LIBRARY HOST_TWINS.h CANDIDATES_PER_GROUP
+// check_cuda_on_host MODEL.pt2 NVRTC_LIBRARY HOST_TWINS.h CANDIDATES_PER_GROUP [CAPABILITY]
 //
 // Emits CUDA for a model with no GPU, compiles it for sm_80 and sm_90a, and runs the same text on the host
 // under the address and alignment sanitizers. Each candidate is checked as the tuner would check it.
@@ -57,15 +57,21 @@ class Batch {
     }
   }
 
-  std::string cuda(bool with_clusters) const {
+  std::string cuda(bool for_hopper) const {
     std::vector<Kernel> kernels = all_.kernels;
-    std::erase_if(kernels, [&](const Kernel& kernel) { return !with_clusters && cluster_of(kernel) > 1; });
+    std::erase_if(kernels, [&](const Kernel& kernel) {
+      return !for_hopper && (cluster_of(kernel) > 1 || std::ranges::count(kernel.headers, kHopperHeader) > 0);
+    });
     return all_.translation_unit(kernels);
   }
 
-  void build_for_host(const std::string& twins, const Path& library) const {
+  void build_for_host(const Path& twins, const Path& library) const {
     Plan host = all_;
-    host.headers["cuda/device/platform.cuh"] = twins;
+    host.headers["cuda/device/platform.cuh"] = read_file(twins);
+    for (auto& [name, text] : host.headers) {
+      const Path own_twins = twins.parent_path() / (Path(name).stem().string() + "_twins.h");
+      if (std::filesystem::exists(own_twins)) text = read_file(own_twins);
+    }
     std::string source = host.translation_unit(host.kernels);
     for (const Kernel& kernel : host.kernels) {
       source += fmt::format(
@@ -92,12 +98,14 @@ struct GroupCheck {
   std::vector<std::pair<std::string, Plan>> candidates;
 };
 
-int check(const Path& model, const std::string& nvrtc_path, const Path& twins, size_t per_group) {
+int check(const Path& model, const std::string& nvrtc_path, const Path& twins, size_t per_group,
+          int capability) {
   // A card of few multiprocessors, so that small tensors get the schedules that large ones would.
-  Target target =
-      Target::of(GpuFacts{.capability = 90, .multiprocessors = 2, .max_shared_bytes_per_block = 227 << 10});
-  target.largest_cluster = 4;
-  Graph graph = pt2::import_program(pt2::read_program(model), {false, target.longest_whole_row()});
+  Target target = Target::of(
+      GpuFacts{.capability = capability, .multiprocessors = 2, .max_shared_bytes_per_block = 227 << 10});
+  target.largest_cluster = std::min(target.largest_cluster, 4);
+  Graph graph =
+      pt2::import_program(pt2::read_program(model), {false, target.longest_whole_row(), false, true});
   const std::vector<Region> regions = run_passes(graph, {target});
   std::vector<int64_t> sizes;
   for (const SizeSymbol& symbol : graph.symbols) sizes.push_back((symbol.range.low + symbol.range.high) / 2);
@@ -128,7 +136,7 @@ int check(const Path& model, const std::string& nvrtc_path, const Path& twins, s
   const ScratchFolder scratch;
   const Nvrtc nvrtc(nvrtc_path);
   parallel_for_each(3, [&](size_t job) {
-    if (job == 0) return batch.build_for_host(read_file(twins), scratch / "kernels.so");
+    if (job == 0) return batch.build_for_host(twins, scratch / "kernels.so");
     nvrtc.compile(batch.cuda(job == 2), job == 1 ? "sm_80" : "sm_90a");
   });
 
@@ -144,7 +152,7 @@ int check(const Path& model, const std::string& nvrtc_path, const Path& twins, s
       std::string fault;
       bench.check(plan, fault);
       fmt::print("{}: {} for {}\n", fault.empty() ? "right" : "WRONG, " + fault, name,
-                 each.reference.plain.buffers.back().name);
+                 each.reference.plain.buffers[each.reference.ranges.size() - 1].name);
       faults += fault.empty() ? 0 : 1;
     }
   }
@@ -156,8 +164,9 @@ int check(const Path& model, const std::string& nvrtc_path, const Path& twins, s
 
 int main(int count, char** arguments) {
   try {
-    FUSEWRIGHT_CHECK(count == 5, "see the top of check_cuda_on_host.cpp for its arguments");
-    return fusewright::check(arguments[1], arguments[2], arguments[3], std::stoul(arguments[4]));
+    FUSEWRIGHT_CHECK(count == 5 || count == 6, "see the top of check_cuda_on_host.cpp for its arguments");
+    return fusewright::check(arguments[1], arguments[2], arguments[3], std::stoul(arguments[4]),
+                             count == 6 ? std::stoi(arguments[5]) : 90);
   } catch (const std::exception& error) {
     fmt::print(stderr, "{}\n", error.what());
     return 2;

@@ -12,7 +12,7 @@
 #include <utility>
 
 #define INLINE inline
-#define KERNEL(threads) static
+#define KERNEL(...) static
 #define CLUSTER_KERNEL(threads, blocks) static
 #define __shared__ static thread_local
 

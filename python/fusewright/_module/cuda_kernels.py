@@ -42,15 +42,25 @@ def compile_cuda(source: str, architecture: str, cubin: Path) -> None:
 class CudaKernels:
     """Compiles the kernels for one GPU, and launches them on its current stream."""
 
-    def __init__(self, source: str, device: torch.device, oldest: int, shared_bytes: dict[str, int]) -> None:
+    def __init__(
+        self,
+        source: str,
+        device: torch.device,
+        oldest: int,
+        shared_bytes: dict[str, int],
+        or_newer: bool = True,
+    ) -> None:
         properties = torch.cuda.get_device_properties(device)
         architecture = f"sm_{properties.major}{properties.minor}"
         needed = max(shared_bytes.values(), default=0)
-        if properties.major < oldest // 10 or properties.shared_memory_per_block_optin < needed:
+        is_served = properties.major >= oldest // 10 if or_newer else architecture == f"sm_{oldest}"
+        if not is_served or properties.shared_memory_per_block_optin < needed:
             raise RuntimeError(
-                f"This module was made for sm_{oldest} or newer with {needed} bytes of shared memory, "
+                f"This module was made for sm_{oldest}{' or newer' if or_newer else ''} "
+                f"with {needed} bytes of shared memory, "
                 f"but {properties.name} is {architecture} with {properties.shared_memory_per_block_optin}."
             )
+        architecture += "" if or_newer else "a"
         self.index, self.shared_bytes, self.has_clusters = device.index, shared_bytes, oldest >= 90
         self.driver = ctypes.CDLL("libcuda.so.1")
         self.launch_kernel = self.driver.cuLaunchKernel

@@ -21,9 +21,10 @@ DType promoted(DType a, DType b) {
 }  // namespace
 
 AtenNode::AtenNode(const pt2::Program& program, const pt2::Operation& operation, const Names& names,
-                   Builder& builder, bool may_call_library)
+                   Builder& builder, const pt2::ImportOptions& import_options)
     : builder(builder),
-      may_call_library(may_call_library),
+      options(import_options),
+      may_call_library(import_options.may_call_library),
       program_(program),
       operation_(operation),
       names_(names) {

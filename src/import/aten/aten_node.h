@@ -5,7 +5,7 @@
 #include <string>
 
 #include "import/ops/builder.h"
-#include "import/pt2/program.h"
+#include "import/pt2/importer.h"
 
 namespace fusewright {
 
@@ -16,9 +16,10 @@ class AtenNode {
   using Names = std::map<std::string, ValueId>;
 
   AtenNode(const pt2::Program& program, const pt2::Operation& operation, const Names& names, Builder& builder,
-           bool may_call_library);
+           const pt2::ImportOptions& import_options);
 
   Builder& builder;
+  const pt2::ImportOptions& options;
   const bool may_call_library;
 
   bool has(const std::string& name);  // Given, and not None.

@@ -12,6 +12,9 @@ namespace fusewright {
 namespace {
 
 constexpr int64_t kTinyMultiplications = 1 << 18;
+// Below these, measuring and splitting the operands costs more than the tensor cores save.
+constexpr int64_t kNarrowestSplitMatmul = 64;
+constexpr int64_t kFewestSplitMultiplications = 1 << 29;
 
 // Generated kernels win where the bytes of one operand are the cost, or the work is too little to matter.
 bool library_is_faster(const Builder& builder, ValueId left, ValueId right, const Shape& shape) {
@@ -31,7 +34,13 @@ ValueId matrix_product(AtenNode& node, const char* left_name, const char* right_
   Builder& builder = node.builder;
   const ValueId left = node.tensor(left_name);
   const ValueId right = node.tensor(right_name);
-  if (node.may_call_library && library_is_faster(builder, left, right, node.shape())) throw LeftToLibrary();
+  const bool is_worth_splitting =
+      node.options.outruns_libraries && node.dtype() == DType::kF32 &&
+      std::min(node.shape().end()[-2]->range.high, node.shape().back()->range.high) >=
+          kNarrowestSplitMatmul &&
+      max_elements(node.shape()) * builder.shape(left).back()->range.high >= kFewestSplitMultiplications;
+  if (node.may_call_library && !is_worth_splitting && library_is_faster(builder, left, right, node.shape()))
+    throw LeftToLibrary();
   return builder.contract(node.shape(), builder.shape(left).back(), node.dtype(),
                           [&](const Index& index, Expr step) {
                             Index in_left = index;
@@ -79,7 +88,10 @@ Expr per_channel(AtenNode& node, const char* name, double otherwise, const Index
 }
 
 ValueId convolve(AtenNode& node) {
-  if (node.may_call_library && is_float(node.dtype())) throw LeftToLibrary();
+  const bool has_tiles =
+      node.dtype() == DType::kF32 ? node.options.convolves_in_tf32 : size_of(node.dtype()) == 2;
+  if (node.may_call_library && is_float(node.dtype()) && !(node.options.outruns_libraries && has_tiles))
+    throw LeftToLibrary();
   const ValueId weight = node.tensor("weight");
   const Shape filter = node.builder.shape(weight);
   std::vector<int64_t> size;
@@ -88,6 +100,7 @@ ValueId convolve(AtenNode& node) {
   const ValueId sums = (node.flag("transposed") ? transposed_convolution : convolution)(
       node.builder, node.tensor("input"), weight, node.shape(), window_arguments(node, size, {1}),
       node.integer("groups", 1));
+  node.builder.describe_factors(node.dtype(), node.options.convolves_in_tf32);
   return node.map([&](const Index& index) {
     const Expr sum = node.builder.at(sums, index);
     return node.has("bias") ? sum + per_channel(node, "bias", 0, index, node.dtype()) : sum;

@@ -68,6 +68,12 @@ ValueId Builder::contract(const Shape& shape, Expr depth, DType factor_type,
   return sums;
 }
 
+void Builder::describe_factors(DType factor_type, bool allows_tf32) {
+  Node& node = graph_.nodes.back();
+  node.factor_type = factor_type;
+  node.allows_tf32 = allows_tf32 && factor_type == DType::kF32;
+}
+
 std::vector<ValueId> Builder::scan(const Shape& shape, int dimension, const Monoid& monoid,
                                    const std::function<std::vector<Expr>(const Index&)>& operands) {
   const bool is_trivial = shape.empty() || shape[dimension] == 1 || max_elements(shape) == 0;

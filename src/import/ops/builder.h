@@ -38,6 +38,8 @@ class Builder {
   // Sums a product over one axis.
   ValueId contract(const Shape& shape, Expr depth, DType factor_type,
                    const std::function<Expr(const Index& index, Expr step)>& product);
+  // Says of the latest node, a sum of products, which type its factors have and whether TF32 will do.
+  void describe_factors(DType factor_type, bool allows_tf32);
   std::vector<ValueId> scan(const Shape& shape, int dimension, const Monoid& monoid,
                             const std::function<std::vector<Expr>(const Index& index)>& operands);
   // At each of `steps`, combines `operand` into the element at `target`, which must lie within `shape`. `op`

@@ -142,7 +142,7 @@ class Importer {
   }
 
   std::vector<ValueId> lowered_or_called(const Operation& operation) {
-    AtenNode node(program_, operation, names_, builder_, options_.may_call_library);
+    AtenNode node(program_, operation, names_, builder_, options_);
     if (operation.target == "aten._local_scalar_dense.default" || operation.target == "aten.item.default") {
       return {builder_.map({}, builder_.dtype(node.tensor("self")), [&](const Index&) {
         return builder_.at(node.tensor("self"), Index(builder_.rank(node.tensor("self")), 0));

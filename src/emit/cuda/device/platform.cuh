@@ -1,7 +1,7 @@
 // Everything that only a GPU can do. The tests replace this file with twins that run on the host.
 
 #define INLINE __device__ __forceinline__
-#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads)
+#define KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__)
 // Two such blocks must fit a multiprocessor, so that one loads while the other waits for its cluster.
 #define CLUSTER_KERNEL(threads, blocks) \
   extern "C" __global__ __cluster_dims__(blocks, 1, 1) __launch_bounds__(threads, 2)

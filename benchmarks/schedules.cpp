@@ -1,0 +1,115 @@
+// time_schedules NVRTC_LIBRARY CUPTI_LIBRARY check|time MOST_CANDIDATES MODEL.pt2...
+//
+// Times the candidates of each of the models' kernels on the first GPU, in the order that they were proposed,
+// which shows how good the estimates are. `check` also checks them as the tuner would, and `time` does not.
+// Run it under compute-sanitizer to check every schedule there.
+
+#include <future>
+
+#include "base/error.h"
+#include "emit/plan_builder.h"
+#include "import/pt2/importer.h"
+#include "measure/instruments.h"
+#include "passes/passes.h"
+#include "schedule/candidates.h"
+#include "support/parallel.h"
+#include "tune/bench.h"
+
+namespace fusewright {
+namespace {
+
+constexpr size_t kCandidatesOfSweeps = 3;
+
+struct KernelTrials {
+  std::string title;
+  Reference reference;
+  std::vector<std::pair<std::string, Plan>> candidates;
+};
+
+std::vector<KernelTrials> trials_for(const Path& model, const Target& target, size_t most, bool checks) {
+  const std::string architecture = cuda_architecture(target.capability);
+  Graph graph = pt2::import_program(pt2::read_program(model), {true, target.longest_whole_row(), true, true});
+  std::vector<KernelTrials> all;
+  for (const Region& region : run_passes(graph, {target})) {
+    const Group* group = std::get_if<Group>(&region.work);
+    if (group == nullptr || region.prepares_weights) continue;
+    KernelTrials& trials = all.emplace_back(fmt::format("{} {} {} MB", model.stem().string(),
+                                                        group->origins.back().op, group->bytes() / 1'000'000),
+                                            reference_for(*group, architecture, {}, {}));
+    if (!checks) trials.reference.plain.run = trials.reference.exact.run = {};
+    if (!checks) trials.reference.plain.kernels = trials.reference.exact.kernels = {};
+    for (const Candidate& candidate : candidates_for(*group, target)) {
+      if (trials.candidates.size() < (group->tiled ? most : kCandidatesOfSweeps))
+        trials.candidates.emplace_back(candidate.name, plan_for_candidate(candidate, architecture, {}));
+    }
+  }
+  return all;
+}
+
+void run(const std::vector<std::string>& arguments) {
+  const bool checks = arguments[2] == "check";
+  const Target target = Target::of(gpu_with_ordinal(0));
+  std::vector<KernelTrials> all;
+  for (size_t each = 4; each < arguments.size(); ++each) {
+    for (KernelTrials& trials : trials_for(arguments[each], target, std::stoul(arguments[3]), checks))
+      all.push_back(std::move(trials));
+  }
+  std::vector<const Plan*> plans;
+  for (const KernelTrials& trials : all) {
+    plans.insert(plans.end(), {&trials.reference.plain, &trials.reference.exact});
+    for (const auto& [name, plan] : trials.candidates) plans.push_back(&plan);
+  }
+  // The compiler fills the cache ahead of the GPU.
+  const PlanCompiler compile = cuda_plan_compiler(arguments[0]);
+  std::vector<std::promise<void>> compiled(plans.size());
+  const auto compiling = std::async(std::launch::async, [&] {
+    parallel_for_each(plans.size(), [&](size_t each) {
+      try {
+        compile(*plans[each]);
+        compiled[each].set_value();
+      } catch (...) {
+        compiled[each].set_exception(std::current_exception());
+      }
+    });
+  });
+
+  const Instruments instruments = open_instruments(0, {arguments[0], arguments[1]});
+  const std::unique_ptr<Device> device = gpu_device(0);
+  auto next = compiled.begin();
+  for (const KernelTrials& trials : all) {
+    fmt::print("{}\n", trials.title);
+    for (int each = 0; each < 2; ++each) next++->get_future().get();
+    Bench bench(*device, *instruments.comparer, compile, trials.reference);
+    for (const auto& [name, plan] : trials.candidates) {
+      fmt::print("  {}: ", name);
+      std::fflush(stdout);
+      try {
+        next++->get_future().get();
+      } catch (const Error& error) {
+        fmt::print("{:.300}\n", error.what());
+        continue;
+      }
+      std::string fault;
+      const std::unique_ptr<Executor> executor = bench.check(plan, fault);
+      const TimingEffort effort{.warm_up_runs = 0, .min_runs = 3, .max_runs = 3};
+      fmt::print("{}\n",
+                 checks ? (fault.empty() ? "right" : "WRONG, " + fault)
+                        : fmt::format("{:.1f} us",
+                                      instruments.timer->time([&] { executor->run(); }, effort).median_us()));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace fusewright
+
+int main(int count, char** arguments) {
+  try {
+    FUSEWRIGHT_CHECK(count > 5, "see the top of benchmarks/schedules.cpp for its arguments");
+    fusewright::run({arguments + 1, arguments + count});
+    return 0;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return 2;
+  }
+}

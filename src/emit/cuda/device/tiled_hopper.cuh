@@ -1,0 +1,177 @@
+// The tiled product with wgmma and the copy engine.
+
+template <class T>
+struct WarpgroupCores {
+  static constexpr int kStagedBytes = T::kLeftIsStaged * T::kLeftBytes + T::kRightIsStaged * T::kRightBytes;
+
+  static INLINE Barrier& filled(int buffer) {
+    return reinterpret_cast<Barrier*>(dynamic_shared_memory() + T::kBarriersOffset)[buffer];
+  }
+  static INLINE Barrier& emptied(int buffer) { return filled(T::kStages + buffer); }
+  // The first thread that loads.
+  static INLINE bool drives_copies() { return threadIdx.x == (T::kIsSpecialised ? T::kWarpgroups * 128 : 0); }
+
+  // The other threads see the barriers after their next __syncthreads().
+  static INLINE void start(int arrivals = 1) {
+    if (!drives_copies()) return;
+    unrolled<T::kStages>([&](int buffer) {
+      filled(buffer).start(arrivals);
+      emptied(buffer).start(4 * T::kWarpgroups);
+    });
+    publish_shared_memory();
+  }
+
+  static INLINE void publish() { publish_shared_memory(); }
+
+  static INLINE void expect_staged(int buffer) {
+    if (drives_copies()) filled(buffer).arrive_expecting(kStagedBytes);
+  }
+
+  static INLINE void copy_staged(char* to, const void* from, int bytes, int buffer) {
+    if (drives_copies()) copy_in_bulk(to, from, bytes, filled(buffer));
+  }
+
+  static INLINE void wait_for_staged(int buffer, int parity) {
+    if (kStagedBytes > 0) filled(buffer).wait(parity);
+  }
+
+  static INLINE void pin_all(Sums<T>& sums) {
+    unrolled<T::kRowTiles * T::kColumnTiles>([&](int tile) {
+      unrolled<T::kColumns / 2>(
+          [&](int each) { pin(sums[tile / T::kColumnTiles][tile % T::kColumnTiles][each]); });
+    });
+  }
+
+  // The tensor cores cut off digits as they add, so split products leave them after each stage.
+  template <class Steps>
+  static INLINE void multiply(Sums<T>& sums, const char* buffer, Steps steps) {
+    const int first_tile = warp_number() / 4 * T::kRowTiles;
+    const u64 columns = describe_operand(buffer + T::kLeftBytes, T::kRightPitch, 8);
+    const auto multiply_row_tile = [&](int tile, auto& into, bool adds) {
+      const u64 rows = describe_operand(buffer + 16 * T::first_row(first_tile + tile), 0, T::kBetweenEights);
+      steps([&](int column_tile, int left, int between_halves, int right) {
+        multiply_operands<typename T::Element>(into[column_tile], moved(rows, left + (between_halves << 16)),
+                                               moved(columns, right), adds);
+        adds = true;
+      });
+    };
+    if constexpr (T::kIsSplit) {
+      unrolled<T::kRowTiles>([&](int tile) {
+        float here[1][T::kColumns / 2];
+        begin_multiplying();
+        multiply_row_tile(tile, here, false);
+        commit_multiplying();
+        wait_for_multiplying<0>();
+        unrolled<T::kColumns / 2>([&](int each) {
+          pin(here[0][each]);
+          sums[tile][0][each] += here[0][each];
+          pin(sums[tile][0][each]);
+        });
+      });
+    } else {
+      pin_all(sums);
+      begin_multiplying();
+      unrolled<T::kRowTiles>([&](int tile) { multiply_row_tile(tile, sums[tile], true); });
+      commit_multiplying();
+    }
+  }
+
+  static INLINE void finish(Sums<T>& sums) {
+    wait_for_multiplying<0>();
+    pin_all(sums);
+  }
+
+  // No carry leaves the lower word, so the upper one stays a constant.
+  static INLINE u64 moved(u64 operand, unsigned units) {
+    return operand >> 32 << 32 | (unsigned(operand) + units);
+  }
+};
+
+// A place in the ring of stages.
+template <int kStages>
+struct RingPlace {
+  int buffer = 0;
+  int parity = 0;
+
+  INLINE void advance() {
+    if (++buffer < kStages) return;
+    buffer = 0;
+    parity ^= 1;
+  }
+};
+
+template <class T, class Stages, class Left, class Right>
+INLINE void produce_stages(int tiles, int blocks, Stages stages_of, Left left, Right right) {
+  using Cores = WarpgroupCores<T>;
+  constexpr bool kFills = !T::kLeftIsStaged || !T::kRightIsStaged;
+  if (!kFills && !Cores::drives_copies()) return;
+  RingPlace<T::kStages> ring, oldest;
+  int in_flight = 0;
+  const auto hand_over = [&] {
+    publish_shared_memory();
+    Cores::filled(oldest.buffer).arrive();
+    oldest.advance();
+    --in_flight;
+  };
+  for (int tile = blockIdx.x; tile < tiles; tile += blocks) {
+    const int stages = stages_of(tile);
+#pragma unroll 1
+    for (int stage = 0; stage < stages; ++stage, ring.advance()) {
+      Cores::emptied(ring.buffer).wait(ring.parity ^ 1);
+      copy_staged_operands<T, Cores>(tile, stage, ring.buffer, left, right);
+      if (!kFills) continue;
+      fill_other_operands<T>(tile, stage, ring.buffer, threadIdx.x - T::kWarpgroups * 128, left, right);
+      commit_copies();
+      wait_for_copy_groups<T::kCopiesInFlight>();
+      if (++in_flight > T::kCopiesInFlight) hand_over();
+    }
+  }
+  wait_for_copy_groups<0>();
+  while (in_flight > 0) hand_over();
+}
+
+template <class T, class Stages, class Steps, class Finish>
+INLINE void consume_stages(int tiles, int blocks, Stages stages_of, Steps steps, Finish finish) {
+  using Cores = WarpgroupCores<T>;
+  RingPlace<T::kStages> ring;
+  const auto release = [](int buffer) {
+    if (threadIdx.x % 32 == 0) Cores::emptied(buffer).arrive();
+  };
+  for (int tile = blockIdx.x; tile < tiles; tile += blocks) {
+    const int stages = stages_of(tile);
+    Sums<T> sums = {};
+    int previous = 0;
+#pragma unroll 1
+    for (int stage = 0; stage < stages; ++stage, ring.advance()) {
+      Cores::filled(ring.buffer).wait(ring.parity);
+      Cores::multiply(sums, stage_buffer<T>(ring.buffer), steps);
+      if constexpr (T::kIsSplit) {
+        release(ring.buffer);
+      } else {
+        wait_for_multiplying<1>();
+        if (stage > 0) release(previous);
+        previous = ring.buffer;
+      }
+    }
+    Cores::finish(sums);
+    if (!T::kIsSplit && stages > 0) release(previous);
+    finish(tile, sums);
+  }
+}
+
+// A block stays for many tiles. Its last warpgroup only loads, and runs ahead of the others into the next
+// tile.
+template <class T, class Stages, class Left, class Right, class Steps, class Finish>
+INLINE void multiply_specialised(int tiles, int blocks, Stages stages_of, Left left, Right right, Steps steps,
+                                 Finish finish) {
+  WarpgroupCores<T>::start((T::kLeftIsStaged || T::kRightIsStaged) +
+                           (T::kLeftIsStaged && T::kRightIsStaged ? 0 : 128));
+  __syncthreads();
+  if (warp_number() >= 4 * T::kWarpgroups) {
+    if constexpr (T::kLoaderRegisters > 0) keep_registers<T::kLoaderRegisters>();
+    produce_stages<T>(tiles, blocks, stages_of, left, right);
+  } else {
+    if constexpr (T::kLoaderRegisters > 0) take_registers<T::kMultiplierRegisters>();
+    consume_stages<T>(tiles, blocks, stages_of, steps, finish);
+  }
+}

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "passes/fusion.h"
+
+namespace fusewright {
+
+// Joins a tiled product with the only kernel that reads its result, if each row of that kernel reads one
+// small box of it: pooling, or a softmax or any other reduction over channels. The result then need never be
+// stored.
+void join_tile_epilogues(const Graph& graph, std::vector<Region>& regions);
+
+}  // namespace fusewright

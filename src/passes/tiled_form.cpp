@@ -1,0 +1,186 @@
+#include "passes/tiled_form.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/arithmetic.h"
+#include "ir/polynomial.h"
+#include "ir/rewrite.h"
+#include "ir/shape.h"
+#include "passes/products.h"
+
+namespace fusewright {
+namespace {
+
+constexpr int kSlidingAxis = 43;
+constexpr int64_t kMostPhases = 16;
+constexpr int64_t kMostTaps = 64;
+constexpr int64_t kFewestRowsOfTiles = 8;
+constexpr int64_t kFewestColumnsOfTiles = 3;
+constexpr int64_t kLeastDepthOfTiles = 8;
+
+// The period with which these treat a dimension's places differently.
+int phases_along(Expr place, Expr step, const std::vector<Expr>& exprs) {
+  int64_t phases = 1;
+  for (const Expr expr : find_all(Op::kMod, exprs)) {
+    if (expr.depends_on(place) && (expr->axes & ~(place->axes | step->axes)) == 0)
+      phases = std::min(std::lcm(phases, expr[1].as_integer().value_or(1)), kMostPhases + 1);
+  }
+  return phases <= kMostPhases ? static_cast<int>(phases) : 1;
+}
+
+// The n for which `later` at a row is `earlier` n rows further on.
+std::optional<int> shift_between(Expr earlier, Expr later, Expr row) {
+  const auto first_subscript = [&](Expr factor) {
+    for (const Expr loaded : find_all(Op::kLoad, {&factor, 1})) {
+      for (const Expr subscript : loaded->operands) {
+        if (subscript.depends_on(row)) return subscript;
+      }
+    }
+    return Expr(0);
+  };
+  const Expr from = first_subscript(earlier);
+  const int64_t stride = (substitute(from, row, row + 1) - from).as_integer().value_or(0);
+  const std::optional<int64_t> distance = (first_subscript(later) - from).as_integer();
+  if (stride == 0 || !distance || *distance % stride != 0 || std::abs(*distance / stride) > 4 * kMostTaps)
+    return std::nullopt;
+  const auto shift = static_cast<int>(*distance / stride);
+  const bool holds = shift >= 0 ? substitute(earlier, row, row + shift) == later
+                                : substitute(later, row, row - shift) == earlier;
+  return holds ? std::optional(shift) : std::nullopt;
+}
+
+// Nothing if the right factor varies from row to row.
+std::optional<SlidingWindow> window_along(const TiledForm& form, size_t dimension, int reduced_dimension) {
+  const Index axes = axes_over(concatenated(form.shape, form.reduced));
+  const Index own = {axes[dimension], axes[form.shape.size() + reduced_dimension]};
+  const int64_t steps = form.reduced[reduced_dimension].as_integer().value_or(INT64_MAX);
+  if (steps > kMostTaps) return std::nullopt;
+  const Expr mask = form.left.is(Op::kSelect) ? form.left[0] : boolean(true);
+  SlidingWindow window{reduced_dimension, phases_along(own[0], own[1], {mask, form.right})};
+  const Expr row = axis(kSlidingAxis, 1 << 30);
+  std::vector<Expr> planes;
+  for (int phase = 0; phase < window.phases; ++phase) {
+    for (int step = 0; step < steps; ++step) {
+      const Index at = {row * window.phases + phase, step};
+      const Expr left = substitute(form.left, own, at);
+      if (left.is_constant(0)) continue;
+      if (substitute(form.right, own, at).depends_on(row)) return std::nullopt;
+      SlidingWindow::Tap tap{phase, step};
+      for (; tap.plane < std::ssize(planes); ++tap.plane) {
+        const std::optional<int> shift = shift_between(planes[tap.plane], left, row);
+        tap.shift = shift.value_or(0);
+        if (shift) break;
+      }
+      if (tap.plane == std::ssize(planes)) planes.push_back(left);
+      window.taps.push_back(tap);
+    }
+  }
+  for (int plane = 0; plane < std::ssize(planes); ++plane) {
+    const SlidingWindow::Tap first = std::ranges::min(window.taps, {}, [&](const SlidingWindow::Tap& tap) {
+      return tap.plane == plane ? tap.shift : INT32_MAX;
+    });
+    for (SlidingWindow::Tap& tap : window.taps) tap.shift -= tap.plane == plane ? first.shift : 0;
+    window.planes.push_back({first.phase, first.step, plane});
+  }
+  return planes.empty() ? std::nullopt : std::optional(window);
+}
+
+bool assign_roles(TiledForm& form) {
+  const Index axes = axes_over(form.shape);
+  const auto first_slid = std::ssize(form.shape) - std::ssize(form.reduced) + 1;
+  form.dimensions.assign(form.shape.size(), {});
+  for (int each = 0; each < std::ssize(form.shape); ++each) {
+    TiledDimension& dimension = form.dimensions[each];
+    const Expr extent = form.shape[each];
+    if (first_slid > 1 && each >= first_slid && extent != 1)
+      dimension.window = window_along(form, each, static_cast<int>(each - first_slid + 1));
+    if (dimension.window || !form.right.depends_on(axes[each])) {
+      dimension.rows = ceil_div(extent, dimension.phases());
+    } else {
+      dimension.columns = constant_run(form.left, axes[each]);
+      dimension.batches = dimension.columns == extent ? Expr(1) : extent / dimension.columns;
+    }
+    if (extent != 1) form.columns_are_neighbours = dimension.columns != 1;
+  }
+  const auto last =
+      std::find_if(form.shape.rbegin(), form.shape.rend(), [](Expr extent) { return extent != 1; });
+  if (last == form.shape.rend()) return false;
+  const bool last_is_slid = form.dimensions[form.shape.rend() - last - 1].window.has_value();
+  const bool has_windows = form.shape.rend() - last > first_slid && first_slid > 1;
+  return (has_windows ? last_is_slid : form.columns_are_neighbours) &&
+         form.count(&TiledDimension::rows)->range.high >= kFewestRowsOfTiles &&
+         form.count(&TiledDimension::columns)->range.high >= kFewestColumnsOfTiles;
+}
+
+bool choose_arithmetic(TiledForm& form, const Node& node, bool may_split) {
+  if (form.left->dtype == DType::kI32) {
+    form.operand_type = DType::kI8;
+    return form.left->range.within(Interval::of(DType::kI8)) &&
+           form.right->range.within(Interval::of(DType::kI8));
+  }
+  if (form.left->dtype != DType::kF32) return false;
+  for (const DType type : {DType::kF16, DType::kBF16}) {
+    form.operand_type = type;
+    if (node.factor_type == type) return true;
+  }
+  for (const DType type : {DType::kF16, DType::kBF16}) {
+    form.operand_type = type;
+    if (exactly_fits(form.left, type) && exactly_fits(form.right, type)) return true;
+  }
+  form.arithmetic = node.allows_tf32 ? Arithmetic::kTf32 : Arithmetic::kSplit;
+  form.operand_type = node.allows_tf32 ? DType::kF32 : DType::kF16;
+  return node.allows_tf32 || may_split;
+}
+
+}  // namespace
+
+int SlidingWindow::reach() const { return std::ranges::max(taps, {}, &Tap::shift).shift; }
+
+std::vector<SlidingWindow::Tap> SlidingWindow::taps_of(int phase) const {
+  std::vector<Tap> own = taps;
+  std::erase_if(own, [&](const Tap& tap) { return tap.phase != phase; });
+  return own;
+}
+
+Expr TiledForm::count(Expr TiledDimension::* role) const {
+  Expr product = 1;
+  for (const TiledDimension& dimension : dimensions) product = product * (dimension.*role);
+  return product;
+}
+
+std::string TiledForm::describe() const {
+  return arithmetic == Arithmetic::kTf32    ? "TF32"
+         : arithmetic == Arithmetic::kSplit ? "split float16"
+                                            : std::string(name_of(operand_type));
+}
+
+Expr TiledForm::rounded(Expr factor) const {
+  if (arithmetic == Arithmetic::kSplit || !is_float(operand_type)) return factor;
+  if (arithmetic == Arithmetic::kNarrow) return cast(factor, operand_type);
+  const Expr bits = (to_bits(factor, DType::kF32, DType::kU32) + 0x1000) & integer(0xffffe000, DType::kU32);
+  return select(is_nan(factor), factor, from_bits(bits, DType::kF32));
+}
+
+std::optional<TiledForm> find_tiled_form(const Graph& graph, const Node& node, bool may_split) {
+  if (node.kind != NodeKind::kReduce || node.monoid.name != "sum" ||
+      max_elements(node.reduced) < kLeastDepthOfTiles)
+    return std::nullopt;
+  Expr product = node.body[0];
+  Expr mask = boolean(true);
+  if (product.is(Op::kSelect) && !product[0]->reads_memory &&
+      (product[1].is_constant(0) || product[2].is_constant(0))) {
+    mask = product[2].is_constant(0) ? product[0] : logical_not(product[0]);
+    product = product[product[2].is_constant(0) ? 1 : 2];
+  }
+  if (!product.is(Op::kMul)) return std::nullopt;
+  for (const size_t left : {0, 1}) {
+    TiledForm form{graph.shape_of(node), node.reduced, select(mask, product[left], 0), product[1 - left]};
+    if (assign_roles(form) && choose_arithmetic(form, node, may_split)) return form;
+  }
+  return std::nullopt;
+}
+
+}  // namespace fusewright

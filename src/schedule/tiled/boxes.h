@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "schedule/tiled/layout.h"
+
+namespace fusewright {
+
+// The share of the sectors that a box's stores touch which they fill.
+double store_efficiency(const TiledProblem& problem, const std::vector<int>& box);
+
+// The box that covers the problem with the least waste in tiles of `rows`, or an empty one if none fits.
+std::vector<int> best_box(const TiledProblem& problem, int rows, bool in_patches);
+
+}  // namespace fusewright

@@ -1,0 +1,165 @@
+#include "schedule/tiled/epilogues.h"
+
+#include <algorithm>
+
+#include "ir/arithmetic.h"
+#include "ir/interval.h"
+#include "ir/polynomial.h"
+#include "ir/rewrite.h"
+#include "ir/shape.h"
+
+namespace fusewright {
+namespace {
+
+constexpr int kFirstCellAxis = 48;
+
+Expr all_within(const Index& index, const Shape& shape) {
+  Expr inside = boolean(true);
+  for (size_t each = 0; each < index.size(); ++each) inside = inside & less(index[each], shape[each]);
+  return inside;
+}
+
+Expr rows_within(const TiledProblem& problem, const Index& index, const Shape& shape) {
+  Expr inside = boolean(true);
+  for (const RowGroup& rows : problem.row_groups) {
+    for (const size_t member : rows.members) inside = inside & less(index[member], shape[member]);
+  }
+  return inside;
+}
+
+// The phase along each row group, for one of the column tiles.
+Index phases_at(const TiledProblem& problem, Expr column_tile) {
+  Shape counts;
+  for (const RowGroup& rows : problem.row_groups) counts.emplace_back(rows.phases());
+  return unflatten(column_tile, counts);
+}
+
+// As many neighbours as fill sixteen bytes, if rows of the result allow.
+int run_for(const TiledProblem& problem, const TiledSchedule& schedule, const std::vector<Store>& stores) {
+  const auto is_narrow = [&](const Store& store) {
+    return store.slot < std::ssize(problem.group.slots) && size_of(problem.group.slots[store.slot].dtype) < 4;
+  };
+  int run = std::ranges::any_of(stores, is_narrow) ? 8 : 4;
+  while (run > 2 && (schedule.columns / 4 % run != 0 || !problem.form.columns_are_neighbours ||
+                     !divide_exactly(problem.form.count(&TiledDimension::columns), run)))
+    run /= 2;
+  return run;
+}
+
+}  // namespace
+
+RegisterEpilogue epilogue_in_registers(const TiledProblem& problem, const TiledSchedule& schedule,
+                                       const TileCoordinates& tile, const std::vector<Store>& stores) {
+  const int run = run_for(problem, schedule, stores);
+  RegisterEpilogue epilogue{run, axis(kTileRowAxis, schedule.rows()),
+                            axis(kTileColumnAxis, problem.column_tiles * schedule.columns / run),
+                            axis(kRunLaneAxis, run)};
+  epilogue.any_column = axis(kTileColumnAxis, schedule.columns);
+  const Index in_box = tile.in_box(epilogue.row);
+  const Index phases = phases_at(problem, epilogue.column / (schedule.columns / run));
+  Index places;
+  for (size_t each = 0; each < in_box.size(); ++each) {
+    places.push_back((tile.row_blocks[each] * schedule.box[each] + in_box[each]) *
+                         problem.row_groups[each].phases() +
+                     phases[each]);
+  }
+  const Expr column =
+      tile.column_block * schedule.columns + epilogue.column % (schedule.columns / run) * run + epilogue.lane;
+  // Subscripts are simplified while their ranges are still those of the result.
+  const Expr columns = problem.form.count(&TiledDimension::columns);
+  const Expr any_column = axis(kFirstCellAxis - 1, columns);
+  const Index index = tile.subscripts(places, any_column);
+  const Index axes = axes_over(problem.form.shape, kFirstCellAxis);
+  epilogue.inside = all_within(in_box, {schedule.box.begin(), schedule.box.end()}) &
+                    rows_within(problem, index, problem.form.shape) & less(column, columns);
+
+  const Expr total = problem.group.sweeps.reductions[0].results[0];
+  epilogue.total = Expr::intern({Op::kVariable, total->dtype, {epilogue.lane}, total->payload});
+  Sweeps results{.stores = stores};
+  results.rewrite(Rewriter().replace(problem.group.sweeps.row(), flatten(axes, problem.form.shape)));
+  results.rewrite(Rewriter().replace(axes, index));
+  results.rewrite(Rewriter().replace(any_column, column).replace(total, epilogue.total));
+  epilogue.stores = results.stores;
+  return epilogue;
+}
+
+SharedEpilogue epilogue_in_shared(const TiledProblem& problem, const TiledSchedule& schedule,
+                                  const TiledLayout& layout, const TileCoordinates& tile,
+                                  const std::vector<Store>& stores) {
+  const TiledForm& form = problem.form;
+  const Sweeps& product = problem.group.sweeps;
+  const std::optional<TileEpilogue>& further = problem.group.epilogue;
+  const std::vector<int64_t> cell = further ? further->cell : std::vector<int64_t>(form.shape.size(), 1);
+  const Shape cells = further ? further->cells : form.shape;
+
+  Shape pixels;
+  Shape cells_in_box;
+  for (size_t each = 0; each < schedule.box.size(); ++each) {
+    pixels.emplace_back(schedule.box[each] * problem.row_groups[each].phases());
+    cells_in_box.push_back(pixels.back() / cell[problem.row_groups[each].members[0]]);
+  }
+  SharedEpilogue epilogue{.row = axis(kTileRowAxis, schedule.rows()),
+                          .column_tile = axis(kRunLaneAxis, problem.column_tiles),
+                          .piece = axis(kPieceAxis, schedule.columns / schedule.piece_columns),
+                          .pixel = axis(kPositionAxis, element_count(cells_in_box)),
+                          .column = axis(kTileColumnAxis, schedule.piece_columns / problem.cell_columns)};
+  const Index in_box = tile.in_box(epilogue.row);
+  Index pixel = phases_at(problem, epilogue.column_tile);
+  for (size_t each = 0; each < pixel.size(); ++each)
+    pixel[each] = pixel[each] + in_box[each] * problem.row_groups[each].phases();
+  epilogue.place =
+      select(all_within(in_box, {schedule.box.begin(), schedule.box.end()}), flatten(pixel, pixels), -1);
+
+  // The first element of this cell, in the tile and in the result.
+  Index corner = unflatten(epilogue.pixel, cells_in_box);
+  Index places;
+  for (size_t each = 0; each < corner.size(); ++each) {
+    corner[each] = corner[each] * cell[problem.row_groups[each].members[0]];
+    places.push_back(tile.row_blocks[each] * pixels[each] + corner[each]);
+  }
+  const Expr first_column = epilogue.column * problem.cell_columns;
+  const Expr column =
+      tile.column_block * schedule.columns + epilogue.piece * schedule.piece_columns + first_column;
+  const Expr columns = form.count(&TiledDimension::columns);
+  const Expr any_cell_column = axis(kFirstCellAxis - 1, columns / problem.cell_columns);
+  Index which = tile.subscripts(places, any_cell_column * problem.cell_columns);
+  for (size_t each = 0; each < which.size(); ++each) which[each] = which[each] / cell[each];
+  epilogue.pixel_is_inside = rows_within(problem, which, cells);
+  epilogue.column_is_inside = less(column / problem.cell_columns, columns / problem.cell_columns);
+
+  const Index axes = axes_over(cells, kFirstCellAxis);
+  const Expr total = product.reductions[0].results[0];
+  // Gives the group's row and sum at an element of the cell.
+  const auto at_element = [&](const Index& within) {
+    Index index = within;
+    Index in_tile = corner;
+    Expr own_column = first_column;
+    for (size_t each = 0; each < index.size(); ++each) {
+      index[each] = index[each] + axes[each] * cell[each];
+      if (form.dimensions[each].columns != 1) own_column = own_column + within[each];
+    }
+    for (size_t each = 0; each < in_tile.size(); ++each)
+      in_tile[each] = in_tile[each] + within[problem.row_groups[each].members[0]];
+    const Expr sum = read(kTotalsSlot, total->dtype,
+                          own_column * layout.totals_pitch + flatten(in_tile, pixels), boolean(true));
+    Rewriter rewriter;
+    rewriter.replace(product.row(), flatten(index, form.shape)).replace(total, sum);
+    return rewriter;
+  };
+  Sweeps& sweeps = epilogue.sweeps = further ? further->sweeps : Sweeps{.stores = stores};
+  if (further) {
+    sweeps.rewrite(Rewriter().replace(sweeps.row(), flatten(axes, cells)));
+    sweeps.rewrite(Rewriter([&](Expr expr, const std::vector<Expr>&) {
+      if (!expr.is(Op::kRead) || expr->payload != further->slot) return Expr();
+      const Expr first = substitute(expr[0], axes, Index(axes.size(), 0));
+      return at_element(unflatten(first, form.shape))(stores[0].value);
+    }));
+  } else {
+    sweeps.rewrite(at_element(Index(axes.size(), 0)));
+  }
+  sweeps.rewrite(Rewriter().replace(axes, which));
+  sweeps.rewrite(Rewriter().replace(any_cell_column, column / problem.cell_columns));
+  return epilogue;
+}
+
+}  // namespace fusewright

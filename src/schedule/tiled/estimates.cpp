@@ -1,0 +1,131 @@
+#include "schedule/tiled/estimates.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/interval.h"
+#include "ir/rewrite.h"
+#include "ir/shape.h"
+#include "schedule/tiled/boxes.h"
+
+namespace fusewright {
+namespace {
+
+// All of these are for one multiprocessor.
+constexpr double kClocksPerMicrosecond = 1700;
+constexpr double kSharedBytesPerClock = 128;
+constexpr double kCacheBytesPerClock = 34;
+constexpr double kInstructionsPerClock = 90;
+constexpr double kClocksOfLatency = 1100;
+
+// As if the larger hid most of the smaller.
+double overlapped(double a, double b) { return std::cbrt(a * a * a + b * b * b); }
+
+struct OperandCost {
+  double cache_bytes = 0;
+  double instructions = 0;
+
+  void add(const TiledProblem& problem, Loading loading, const FactorTraits& traits, double chunks) {
+    const bool is_computed = loading == Loading::kComputed;
+    const double per_element = traits.along_depth ? 3 : 7;
+    cache_bytes += chunks * 16 * problem.pieces * (is_computed ? 1.3 : 1);
+    instructions +=
+        loading == Loading::kStaged ? 0
+        : is_computed               ? chunks * problem.lanes *
+                            (per_element + 3 * (problem.pieces - 1) + static_cast<double>(traits.operations))
+                      : chunks * 10;
+  }
+};
+
+double helper_microseconds(const TiledProblem& problem, Loading loading, const FactorTraits& traits,
+                           double staged_bytes, const Target& target) {
+  if (traits.is_fixed) return 0;
+  const double measuring = problem.pieces == 2 ? target.launch_us + target.microseconds(traits.bytes, 0) : 0;
+  return measuring + (loading == Loading::kStaged
+                          ? target.launch_us + target.microseconds(traits.bytes + staged_bytes, 0)
+                          : 0);
+}
+
+}  // namespace
+
+int sum_registers(const TiledProblem& problem, const TiledSchedule& schedule) {
+  const int spare_tiles = problem.pieces == 1 ? 0 : schedule.is_hopper ? 1 : schedule.row_tiles;
+  return (schedule.row_tiles + spare_tiles) * problem.column_tiles * schedule.columns / 2;
+}
+
+int64_t tile_count(const TiledProblem& problem, const TiledSchedule& schedule) {
+  int64_t tiles = problem.form.count(&TiledDimension::batches)->range.high * problem.variants *
+                  schedule.parts * ceil_divide(problem.columns, schedule.columns);
+  for (size_t each = 0; each < schedule.box.size(); ++each)
+    tiles *= ceil_divide(problem.row_groups[each].extent->range.high, schedule.box[each]);
+  return tiles;
+}
+
+double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule, const TiledLayout& layout,
+                      const Target& target) {
+  const Group& group = problem.group;
+  const int64_t tiles = tile_count(problem, schedule);
+  const auto in_turn = static_cast<double>(ceil_divide(tiles, target.processors));
+  const double together = std::min<double>(schedule.resident_blocks, in_turn);
+  const double stages = std::ceil(problem.mean_depth / schedule.parts / (schedule.chunks * problem.lanes));
+
+  const double multiplications = static_cast<double>(layout.steps.size()) * schedule.rows() / 64;
+  const double operand_reads =
+      16 + schedule.columns / 4.0 * (schedule.is_hopper ? 1 : 4.0 / schedule.row_tiles);
+  const double multiplying =
+      std::max(multiplications * schedule.columns * (schedule.is_hopper ? 0.5 : 0.8),
+               multiplications * operand_reads + layout.stage_bytes() / kSharedBytesPerClock);
+  OperandCost loads;
+  loads.add(problem, schedule.left, problem.left, 1.0 * layout.positions * schedule.chunks * problem.planes);
+  loads.add(problem, schedule.right, problem.right,
+            static_cast<double>(layout.right_chunks.size()) * schedule.columns);
+  const bool computes = schedule.left == Loading::kComputed || schedule.right == Loading::kComputed;
+  const double loading =
+      std::max(loads.cache_bytes / kCacheBytesPerClock,
+               loads.instructions / kInstructionsPerClock * (schedule.is_specialised ? 2 / together : 1));
+  const double waiting =
+      computes ? kClocksOfLatency + loading : kClocksOfLatency / std::max(1, schedule.stages - 1);
+  const double draining = !schedule.is_specialised ? 250
+                          : problem.pieces == 2    ? 250.0 / schedule.warpgroups
+                                                   : 20;
+  const double stage = std::max(overlapped(multiplying, 0.8 * loading),
+                                (std::max(multiplying, waiting) + draining) / together);
+
+  const double results = 1.0 * layout.pixels * schedule.columns;
+  const auto operations = static_cast<double>(
+      operation_count(Sweeps{.stores = group.sweeps.stores}.expressions()) +
+      (group.epilogue ? operation_count(group.epilogue->sweeps.expressions()) *
+                            group.epilogue->sweeps.columns->range.high *
+                            group.epilogue->sweeps.rows->range.high / group.sweeps.rows->range.high
+                      : 0));
+  const auto elements = static_cast<double>(group.sweeps.rows->range.high);
+  const double stored =
+      std::max(0.0, static_cast<double>(group.bytes()) - problem.left.bytes - problem.right.bytes) / elements;
+  const double memory_bytes_per_clock =
+      0.85 * target.bytes_per_us / target.processors / kClocksPerMicrosecond;
+  const int finishing_warps = 4 * schedule.warpgroups * static_cast<int>(together);
+  const double finishing =
+      std::max(results * (operations + (schedule.piece_columns > 0 ? 9 : 4)) / kInstructionsPerClock *
+                   std::max(1.0, 12.0 / finishing_warps),
+               results * stored / store_efficiency(problem, schedule.box) / (2 * memory_bytes_per_clock));
+  const double starting = schedule.is_specialised ? 300 : 2 * kClocksOfLatency + loading;
+  const double tile = together > 1 ? overlapped(overlapped(stages * stage, finishing),
+                                                (stages * stage + finishing + starting) / together)
+                                   : stages * stage + finishing + starting;
+
+  const double all_stages = static_cast<double>(tiles) * stages;
+  const auto column_blocks = static_cast<double>(ceil_divide(problem.columns, schedule.columns));
+  const double row_blocks = static_cast<double>(tiles) / column_blocks / schedule.parts /
+                            static_cast<double>(problem.form.count(&TiledDimension::batches)->range.high);
+  const double adding =
+      schedule.parts > 1 ? target.launch_us + target.microseconds(8 * elements * schedule.parts, 0) : 0;
+  return overlapped(in_turn * tile / kClocksPerMicrosecond,
+                    target.microseconds(static_cast<double>(group.bytes()), 0)) +
+         helper_microseconds(problem, schedule.left, problem.left,
+                             16 * layout.left_units * all_stages / column_blocks, target) +
+         helper_microseconds(problem, schedule.right, problem.right,
+                             16 * layout.right_units * all_stages / row_blocks, target) +
+         adding + target.launch_us;
+}
+
+}  // namespace fusewright

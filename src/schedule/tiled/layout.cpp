@@ -1,0 +1,188 @@
+#include "schedule/tiled/layout.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "ir/arithmetic.h"
+#include "ir/interval.h"
+#include "ir/polynomial.h"
+#include "ir/rewrite.h"
+#include "ir/shape.h"
+
+namespace fusewright {
+namespace {
+
+FactorTraits traits_of(Expr factor, const Group& group) {
+  const TiledForm& form = *group.tiled;
+  const std::vector<Expr> reads = find_all(Op::kRead, {&factor, 1});
+  const Expr depth = axis(static_cast<int>(form.shape.size()), form.reduced[0]);
+  const auto bytes_of = [&](int64_t slot) {
+    return static_cast<double>(group.slots[slot].count->range.high) * size_of(group.slots[slot].dtype);
+  };
+  FactorTraits traits{!factor->has_symbol, false, false, 0, operation_count({&factor, 1})};
+  std::set<int64_t> slots;
+  for (const Expr access : reads) slots.insert(access->payload);
+  for (const int64_t slot : slots) {
+    traits.is_fixed &= group.slots[slot].is_fixed;
+    traits.bytes += bytes_of(slot);
+  }
+  if (reads.empty()) return traits;
+  const Expr offset = std::ranges::max(reads, {}, [&](Expr access) { return bytes_of(access->payload); })[0];
+  traits.along_depth = substitute(offset, depth, 1) - substitute(offset, depth, 0) == 1;
+
+  const int lanes = 16 / size_of(form.operand_type);
+  const MaskedFactor masked(factor);
+  const Expr value = masked.value.is(Op::kCast) ? masked.value[0] : masked.value;
+  traits.can_be_copied = form.arithmetic == Arithmetic::kNarrow && value.is(Op::kRead) &&
+                         value->stored == form.operand_type && !masked.mask.depends_on(depth) &&
+                         !(value[0] - depth).depends_on(depth) && divide_exactly(value[0] - depth, lanes) &&
+                         divide_exactly(form.reduced[0], lanes);
+  return traits;
+}
+
+// Every choice of one tap from each list.
+std::vector<std::vector<int>> with_each_tap(const std::vector<std::vector<int>>& chosen,
+                                            const SlidingWindow& window, int phase) {
+  std::vector<std::vector<int>> longer;
+  for (const std::vector<int>& earlier : chosen) {
+    for (int tap = 0; tap < std::ssize(window.taps); ++tap) {
+      if (window.taps[tap].phase == phase) longer.push_back(concatenated(earlier, {tap}));
+    }
+  }
+  return longer;
+}
+
+}  // namespace
+
+MaskedFactor::MaskedFactor(Expr factor) : value(factor), mask(boolean(true)) {
+  while (value.is(Op::kSelect) && (value[1].is_constant(0) || value[2].is_constant(0))) {
+    mask = mask & (value[2].is_constant(0) ? value[0] : logical_not(value[0]));
+    value = value[value[2].is_constant(0) ? 1 : 2];
+  }
+}
+
+TiledProblem::TiledProblem(const Group& whole, int halo_dimensions)
+    : group(whole),
+      form(*whole.tiled),
+      left(traits_of(form.left, whole)),
+      right(traits_of(form.right, whole)),
+      lanes(16 / size_of(form.operand_type)),
+      pieces(form.arithmetic == Arithmetic::kSplit ? 2 : 1),
+      columns(form.count(&TiledDimension::columns)->range.high),
+      deepest(max_elements(form.reduced)),
+      mean_depth(static_cast<double>(deepest)),
+      taps{{{}}} {
+  auto without_halo =
+      std::ranges::count_if(form.dimensions, [](const auto& each) { return each.window.has_value(); }) -
+      halo_dimensions;
+  bool merges = false;
+  for (size_t each = 0; each < form.dimensions.size(); ++each) {
+    const TiledDimension& dimension = form.dimensions[each];
+    const int64_t cell = group.epilogue ? group.epilogue->cell[each] : 1;
+    if (dimension.columns != 1) cell_columns = cell;
+    if (dimension.rows == 1 && !dimension.window) continue;
+    const bool has_halo = dimension.window && without_halo-- <= 0;
+    if (!merges || has_halo || cell > 1) row_groups.emplace_back();
+    merges = !has_halo && cell == 1;
+    RowGroup& rows = row_groups.back();
+    rows.members.push_back(each);
+    rows.extent = rows.extent * dimension.rows;
+    rows.multiple = static_cast<int>(cell / std::gcd(cell, dimension.phases()));
+    if (!dimension.window) continue;
+
+    const SlidingWindow& window = *dimension.window;
+    const int64_t steps = form.reduced[window.reduced_dimension]->range.high;
+    deepest /= steps;
+    mean_depth /= static_cast<double>(steps);
+    if (has_halo) {
+      rows.halo = &window;
+      planes *= static_cast<int>(window.planes.size());
+      column_tiles *= window.phases;
+      for (const auto& chosen : std::exchange(taps, {})) {
+        for (int phase = 0; phase < window.phases; ++phase)
+          taps.push_back(with_each_tap(chosen, window, phase));
+      }
+      continue;
+    }
+    outer_windows.push_back(each);
+    variants *= window.phases;
+    holds_cells &= window.phases == 1 || cell == 1;
+    int64_t most = 0;
+    for (int phase = 0; phase < window.phases; ++phase)
+      most = std::max(most, std::ssize(window.taps_of(phase)));
+    deepest *= most;
+    mean_depth *= static_cast<double>(window.taps.size()) / window.phases;
+  }
+}
+
+TiledLayout::TiledLayout(const TiledProblem& problem, const TiledSchedule& schedule) {
+  for (size_t each = 0; each < schedule.box.size(); ++each) {
+    positions *= halo.emplace_back(schedule.box[each] + problem.row_groups[each].reach());
+    pixels *= schedule.box[each] * problem.row_groups[each].phases();
+  }
+  // Threads that write neighbouring chunks of one row, and those that lay out the sums, use different banks.
+  const auto pitch_of = [](int count, Loading loading, const FactorTraits& traits) {
+    return loading != Loading::kStaged && traits.along_depth ? count | 1 : count;
+  };
+  left_pitch = pitch_of(positions, schedule.left, problem.left);
+  right_pitch = pitch_of(schedule.columns, schedule.right, problem.right);
+  totals_pitch = (pixels + 3) / 8 * 8 + 4;
+  const int left_piece = schedule.chunks * problem.planes * left_pitch;
+  int furthest = 0;
+
+  for (int tile = 0; tile < problem.column_tiles; ++tile) {
+    std::vector<std::pair<int, RightChunk>> halves;
+    for (const std::vector<int>& tap : problem.taps[tile]) {
+      int plane = 0;
+      int shift = 0;
+      for (size_t each = 0, next = 0; each < halo.size(); ++each) {
+        shift *= halo[each];
+        const SlidingWindow* window = problem.row_groups[each].halo;
+        if (window == nullptr) continue;
+        const SlidingWindow::Tap& own = window->taps[tap[next++]];
+        plane = plane * static_cast<int>(window->planes.size()) + own.plane;
+        shift += own.shift;
+      }
+      for (int chunk = 0; chunk < schedule.chunks; ++chunk)
+        halves.push_back({(plane * schedule.chunks + chunk) * left_pitch + shift, {chunk, &tap}});
+    }
+    if (schedule.chunks % 2 != 0) std::ranges::sort(halves, {}, &std::pair<int, RightChunk>::first);
+    if (halves.size() % 2 != 0)
+      halves.push_back({zeros = problem.pieces * left_piece, {-1, halves[0].second.tap}});
+    for (size_t each = 0; each < halves.size(); each += 2) {
+      steps.push_back({tile, halves[each].first, halves[each + 1].first - halves[each].first,
+                       static_cast<int>(right_chunks.size()) * right_pitch});
+      right_chunks.insert(right_chunks.end(), {halves[each].second, halves[each + 1].second});
+      furthest = std::max(furthest, halves[each + 1].first);
+    }
+  }
+  const int right_piece = static_cast<int>(right_chunks.size()) * right_pitch;
+  if (problem.pieces == 2) {
+    // The small products come first, while the sums still have room for their digits.
+    std::vector<TileStep> small;
+    for (const TileStep& step : steps) {
+      small.push_back({0, step.left + left_piece, step.between_halves, step.right});
+      small.push_back({0, step.left, step.between_halves, step.right + right_piece});
+    }
+    steps = concatenated(small, steps);
+    furthest += left_piece;
+  }
+  // Rows that only pad the tile read on past the left operand, and must find the right one there.
+  right_units = (problem.pieces * right_piece + 7) / 8 * 8;
+  left_units = std::max(problem.pieces * left_piece + (zeros >= 0 ? left_pitch : 0),
+                        schedule.in_patches ? 0 : furthest + schedule.rows() - right_units);
+  left_units = (left_units + 7) / 8 * 8;
+}
+
+int TiledLayout::totals_offset(const TiledSchedule& schedule) const {
+  return schedule.is_specialised ? schedule.stages * stage_bytes() : 0;
+}
+
+int TiledLayout::barriers_offset(const TiledSchedule& schedule) const {
+  return std::max(schedule.stages * stage_bytes(),
+                  totals_offset(schedule) + 4 * schedule.piece_columns * totals_pitch);
+}
+
+}  // namespace fusewright

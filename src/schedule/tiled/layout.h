@@ -1,0 +1,137 @@
+#pragma once
+
+// How one block of a tiled product is laid out: its rows, its stages in shared memory, and the steps that
+// multiply them. All of it is plain numbers, cheap enough to work out for every schedule that is considered.
+// Distances in shared memory are in units of 16 bytes.
+
+#include <vector>
+
+#include "passes/group.h"
+
+namespace fusewright {
+
+enum class Loading {
+  kStaged,    // An earlier kernel has laid out each stage, which is copied whole.
+  kCopied,    // The elements lie in memory as they are needed, sixteen bytes at a time.
+  kComputed,  // Threads evaluate the factor.
+};
+
+struct TiledSchedule {
+  bool is_hopper = false;
+  bool is_specialised = false;  // Blocks stay for many tiles, and one more warpgroup does the loading.
+  int warpgroups = 1;
+  int row_tiles = 1;  // Of 64 rows, for each warpgroup.
+  int columns = 8;
+  int chunks = 2;  // The depth of a stage.
+  int stages = 2;
+  int parts = 1;            // That the depth is shared out in, between blocks.
+  int halo_dimensions = 0;  // How many of the last dimensions have their taps served from one copy.
+  std::vector<int> box;     // Along each row group.
+  bool in_patches =
+      false;  // A row tile is 8 by 8 rows of the box, rather than 64 that run on through its halo.
+  Loading left = Loading::kComputed;
+  Loading right = Loading::kStaged;
+  int piece_columns =
+      0;  // How many the epilogue takes from shared memory at a time. With none, it uses registers.
+  int resident_blocks = 1;
+
+  int rows() const { return 64 * warpgroups * row_tiles; }
+};
+
+// For each thread of the warpgroup that only loads.
+inline int loader_registers(const TiledSchedule& schedule) {
+  const auto either_is = [&](Loading how) { return schedule.left == how || schedule.right == how; };
+  return either_is(Loading::kComputed) ? 88 : either_is(Loading::kCopied) ? 56 : 32;
+}
+
+// Dimensions of the result that a block's box treats as one.
+struct RowGroup {
+  std::vector<size_t> members;
+  Expr extent = 1;
+  const SlidingWindow* halo = nullptr;
+  int multiple = 1;  // That the box must be, to hold whole cells.
+
+  int reach() const { return halo != nullptr ? halo->reach() : 0; }
+  int phases() const { return halo != nullptr ? halo->phases : 1; }
+};
+
+struct FactorTraits {
+  bool is_fixed;
+  bool along_depth;  // Its neighbours in memory are neighbours in depth.
+  bool can_be_copied;
+  double bytes;  // Of the buffers that it reads.
+  int64_t operations;
+};
+
+// What does not change with the size of the tiles.
+struct TiledProblem {
+  TiledProblem(const Group& whole, int halo_dimensions);
+
+  const Group& group;
+  const TiledForm& form;
+  FactorTraits left;
+  FactorTraits right;
+  std::vector<RowGroup> row_groups;
+  // The windows without a halo. Their taps are part of the depth, and each choice of phases is a variant
+  // that has blocks of its own.
+  std::vector<size_t> outer_windows;
+  int lanes;   // In a chunk.
+  int pieces;  // Of each factor.
+  int variants = 1;
+  int planes = 1;
+  int column_tiles = 1;  // One for each choice of the halos' phases.
+  int64_t columns;
+  int64_t deepest;  // Of the variants.
+  double mean_depth;
+  int64_t cell_columns = 1;
+  bool holds_cells = true;  // No cell of the epilogue spans two variants.
+
+  // One entry for each halo: a tap's place in its window's list. A column tile has a list of these.
+  std::vector<std::vector<std::vector<int>>> taps;
+};
+
+struct TileStep {
+  int column_tile;
+  int left;
+  int between_halves;
+  int right;
+};
+
+// What a chunk of the right operand holds.
+struct RightChunk {
+  int chunk;  // Negative for the zeros that pad a step.
+  const std::vector<int>* tap;
+};
+
+struct TiledLayout {
+  TiledLayout(const TiledProblem& problem, const TiledSchedule& schedule);
+
+  std::vector<int> halo;  // The box with what its taps reach.
+  int positions = 1;
+  int left_pitch;
+  int right_pitch;
+  int zeros = -1;  // Where the left operand has a chunk of them, if a step needs it.
+  int left_units;
+  int right_units;
+  std::vector<RightChunk> right_chunks;
+  std::vector<TileStep> steps;
+  int pixels = 1;  // Of the result, in the box.
+  int totals_pitch;
+
+  int stage_bytes() const { return 16 * (left_units + right_units); }
+  int totals_offset(const TiledSchedule& schedule) const;
+  int barriers_offset(const TiledSchedule& schedule) const;
+  int shared_bytes(const TiledSchedule& schedule) const {
+    return barriers_offset(schedule) + 16 * schedule.stages;
+  }
+};
+
+// A factor without the selects that make it zero, and the condition on which it is not.
+struct MaskedFactor {
+  explicit MaskedFactor(Expr factor);
+
+  Expr value;
+  Expr mask;
+};
+
+}  // namespace fusewright

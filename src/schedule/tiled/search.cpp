@@ -1,0 +1,233 @@
+#include "schedule/tiled/search.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+#include "base/text.h"
+#include "ir/interval.h"
+#include "ir/shape.h"
+#include "schedule/tiled/boxes.h"
+#include "schedule/tiled/building.h"
+#include "schedule/tiled/estimates.h"
+
+namespace fusewright {
+namespace {
+
+constexpr size_t kMostTiledCandidates = 14;
+constexpr std::array kInstructionColumns = {8, 16, 24, 32, 48, 64, 80, 96, 112, 128, 160, 192, 256};
+constexpr int kMostStages = 8;
+constexpr size_t kMostSteps = 96;
+constexpr int kRegistersOfProcessor = 65536;
+constexpr int kReservedSharedBytes = 1024;  // For each block.
+constexpr int kUsualTotalsBytes = 36 << 10;
+
+std::string name_of(const TiledSchedule& schedule) {
+  const auto loading = [](Loading how) {
+    return std::array{"staged", "copied", "computed"}[static_cast<int>(how)];
+  };
+  return fmt::format("tiled {} {}x{}x{} chunks={} stages={} blocks={} {}/{}{}{}",
+                     schedule.is_specialised ? "specialised"
+                     : schedule.is_hopper    ? "lockstep"
+                                             : "mma",
+                     schedule.warpgroups, 64 * schedule.row_tiles, schedule.columns, schedule.chunks,
+                     schedule.stages, schedule.resident_blocks, loading(schedule.left),
+                     loading(schedule.right),
+                     schedule.box.size() + schedule.halo_dimensions == 1
+                         ? ""
+                         : fmt::format(" {}={} halos={}", schedule.in_patches ? "patches" : "box",
+                                       join(schedule.box, "x", [](int size) { return std::to_string(size); }),
+                                       schedule.halo_dimensions),
+                     schedule.parts > 1 ? fmt::format(" parts={}", schedule.parts) : "");
+}
+
+// Goes through the knobs one after another, and keeps the best schedule of each family.
+class TiledSearch {
+ public:
+  struct Found {
+    double time;
+    TiledSchedule schedule;
+  };
+
+  TiledSearch(const TiledProblem& problem, int halo_dimensions, const Target& target)
+      : problem_(problem), target_(target) {
+    schedule_.is_hopper = target.capability == 90;
+    schedule_.halo_dimensions = halo_dimensions;
+  }
+
+  std::vector<Found> run() {
+    for (const auto& [warpgroups, row_tiles] :
+         {std::pair{1, 1}, {2, 1}, {1, 2}, {3, 1}, {2, 2}, {1, 4}, {2, 4}}) {
+      schedule_.warpgroups = warpgroups;
+      schedule_.row_tiles = row_tiles;
+      for (const bool in_patches : {false, true}) {
+        schedule_.in_patches = in_patches;
+        schedule_.box = best_box(problem_, schedule_.rows(), in_patches);
+        if (!schedule_.box.empty()) choose_columns();
+      }
+    }
+    std::vector<Found> found;
+    for (const auto& [family, best] : best_) found.push_back(best);
+    return found;
+  }
+
+ private:
+  void choose_columns() {
+    std::set<int> widths;
+    for (const int widest : {256, 192, 128, 64, 32, 16}) {
+      widths.insert(*std::ranges::lower_bound(
+          kInstructionColumns, ceil_divide(problem_.columns, ceil_divide(problem_.columns, widest))));
+    }
+    for (const int columns : widths) {
+      schedule_.columns = columns;
+      const bool holds_cells = columns % problem_.cell_columns == 0 ||
+                               (problem_.cell_columns == problem_.columns && columns >= problem_.columns);
+      if (holds_cells && sum_registers(problem_, schedule_) <= 192) choose_loadings();
+    }
+  }
+
+  // Staged weights may not take much more room than they did, or their bytes would be the cost.
+  std::vector<Loading> loadings_for(const FactorTraits& traits, Expr lines, bool is_windowed) const {
+    const double staged_bytes =
+        static_cast<double>(max_elements({lines, problem_.form.count(&TiledDimension::batches)}) *
+                            problem_.deepest * problem_.pieces * 16 / problem_.lanes);
+    if (traits.is_fixed && !is_windowed) return {Loading::kStaged};
+    if (traits.can_be_copied) return {Loading::kCopied};
+    if (is_windowed || staged_bytes > 5 * traits.bytes) return {Loading::kComputed};
+    return {Loading::kStaged, Loading::kComputed};
+  }
+
+  void choose_loadings() {
+    const TiledForm& form = problem_.form;
+    for (const Loading left :
+         loadings_for(problem_.left, form.count(&TiledDimension::rows), form.reduced.size() > 1)) {
+      for (const Loading right : loadings_for(problem_.right, form.count(&TiledDimension::columns), false)) {
+        schedule_.left = left;
+        schedule_.right = right;
+        choose_depth();
+      }
+    }
+  }
+
+  void choose_depth() {
+    const int64_t all_chunks = ceil_divide(problem_.deepest, problem_.lanes);
+    std::set<int64_t> depths;
+    for (const int64_t chunks : {2, 4, 8, 16})
+      depths.insert(ceil_divide(all_chunks, 2 * ceil_divide(all_chunks, chunks)) * 2);
+    if (all_chunks < 8 && schedule_.halo_dimensions > 0) depths.insert(all_chunks);
+    for (const int64_t chunks : depths) {
+      schedule_.chunks = static_cast<int>(chunks);
+      schedule_.parts = 1;
+      const int64_t stages = ceil_divide(all_chunks, chunks);
+      const int64_t tiles = tile_count(problem_, schedule_);
+      for (const int64_t parts :
+           std::set<int64_t>{1, target_.processors / tiles, 2 * target_.processors / tiles}) {
+        if (parts < 1 || (parts > 1 && (problem_.group.epilogue || 2 * parts > stages))) continue;
+        schedule_.parts = static_cast<int>(ceil_divide(stages, ceil_divide(stages, parts)));
+        const TiledLayout layout(problem_, schedule_);
+        if (layout.steps.size() * schedule_.row_tiles <= kMostSteps)
+          choose_pipeline(layout, ceil_divide(stages, parts));
+      }
+    }
+  }
+
+  // The widest piece that fits the room, or else the narrowest that holds whole cells.
+  int piece_columns(const TiledLayout& layout, int room) const {
+    if (problem_.form.columns_are_neighbours || problem_.pieces == 2) return 0;
+    int chosen = schedule_.columns;
+    for (int piece = schedule_.columns; piece >= 8 && 4 * chosen * layout.totals_pitch > room; piece -= 8) {
+      if (schedule_.columns % piece == 0 && piece % problem_.cell_columns == 0) chosen = piece;
+    }
+    return chosen;
+  }
+
+  void choose_pipeline(const TiledLayout& layout, int64_t stages) {
+    const int sums = sum_registers(problem_, schedule_);
+    const bool computes = schedule_.left == Loading::kComputed || schedule_.right == Loading::kComputed;
+    const auto room_of = [&](int blocks) {
+      return (target_.max_shared_bytes + kReservedSharedBytes) / blocks - kReservedSharedBytes -
+             16 * kMostStages;
+    };
+    schedule_.is_specialised = false;
+    const int registers = (sums + (computes ? 56 : 36) + 7) / 8 * 8;
+    const int most_blocks = std::min(8, kRegistersOfProcessor / (128 * schedule_.warpgroups * registers));
+    for (int blocks = most_blocks; blocks > 0 && blocks + 3 > most_blocks && registers <= 248; --blocks) {
+      schedule_.resident_blocks = blocks;
+      schedule_.stages =
+          static_cast<int>(std::min<int64_t>({stages, room_of(blocks) / layout.stage_bytes(), 4}));
+      schedule_.piece_columns = piece_columns(layout, room_of(blocks));
+      if (schedule_.stages >= std::min<int64_t>(stages, 2)) consider(layout, room_of(blocks));
+    }
+
+    schedule_.is_specialised = true;
+    for (const int blocks : {1, 2}) {
+      const int threads = 128 * (schedule_.warpgroups + 1) * blocks;
+      const int spare = kRegistersOfProcessor / threads / 8 * 8 * (schedule_.warpgroups + 1) -
+                        loader_registers(schedule_) - schedule_.warpgroups * (sums + 32);
+      schedule_.resident_blocks = blocks;
+      schedule_.piece_columns = piece_columns(layout, kUsualTotalsBytes / blocks);
+      schedule_.stages =
+          std::min(kMostStages, (room_of(blocks) - 4 * schedule_.piece_columns * layout.totals_pitch) /
+                                    layout.stage_bytes());
+      if (schedule_.is_hopper && spare >= 0 && schedule_.stages >= (stages > 1 ? 3 : 2))
+        consider(layout, room_of(blocks));
+    }
+  }
+
+  void consider(const TiledLayout& layout, int room) {
+    if (layout.barriers_offset(schedule_) > room) return;
+    const double time = estimated_time(problem_, schedule_, layout, target_);
+    const std::array family = {int{schedule_.is_specialised},
+                               schedule_.warpgroups,
+                               schedule_.row_tiles,
+                               schedule_.columns,
+                               static_cast<int>(schedule_.left),
+                               static_cast<int>(schedule_.right)};
+    Found& best = best_.try_emplace(family, time, schedule_).first->second;
+    if (time < best.time) best = {time, schedule_};
+  }
+
+  const TiledProblem& problem_;
+  const Target& target_;
+  TiledSchedule schedule_;
+  std::map<std::array<int, 6>, Found> best_;
+};
+
+}  // namespace
+
+std::vector<std::pair<double, Candidate>> tiled_candidates(const Group& group, const Target& target) {
+  const TiledForm& form = *group.tiled;
+  std::vector<TiledProblem> problems;
+  std::vector<TiledSearch::Found> found;
+  const auto windows =
+      std::ranges::count_if(form.dimensions, [](const auto& each) { return each.window.has_value(); });
+  // A split operand has a scale for each row, so its rows cannot be shared between taps.
+  const bool has_taps =
+      element_count(form.reduced) != form.reduced[0] && form.arithmetic != Arithmetic::kSplit;
+  for (int halos = 0; halos <= (has_taps ? windows : 0); ++halos) {
+    const TiledProblem& problem = problems.emplace_back(group, halos);
+    if (problem.holds_cells)
+      found = concatenated(std::move(found), TiledSearch(problem, halos, target).run());
+  }
+
+  // The estimates are rough, so each choice makes others like it less wanted.
+  std::vector<std::pair<double, Candidate>> candidates;
+  while (!found.empty() && candidates.size() < kMostTiledCandidates) {
+    const auto best = std::ranges::min_element(found, {}, &TiledSearch::Found::time);
+    const auto [time, schedule] = *best;
+    found.erase(best);
+    candidates.emplace_back(time, tiled_candidate(problems[schedule.halo_dimensions], schedule, target));
+    candidates.back().second.name = name_of(schedule);
+    for (auto& [other_time, other] : found) {
+      const bool is_alike = other.is_specialised == schedule.is_specialised &&
+                            other.halo_dimensions == schedule.halo_dimensions && other.left == schedule.left;
+      other_time *= is_alike ? 1.07 : 1;
+    }
+  }
+  return candidates;
+}
+
+}  // namespace fusewright

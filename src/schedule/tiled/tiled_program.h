@@ -1,0 +1,103 @@
+#pragma once
+
+// What the skeleton of cuda/device/tiled.cuh needs to be told.
+
+#include <optional>
+#include <vector>
+
+#include "schedule/tiled/layout.h"
+
+namespace fusewright {
+
+// Axes of a tiled program. Those of its tile's coordinates follow the last.
+enum TiledAxis {
+  kTileAxis = 16,
+  kStageAxis,
+  kChunkAxis,
+  kPositionAxis,
+  kDepthLaneAxis,
+  kTileRowAxis,
+  kTileColumnAxis,
+  kRunLaneAxis,
+  kPieceAxis,
+  kTermAxis,
+  kFirstCoordinateAxis,
+};
+
+// A read of this slot is one of a sum that the block has laid out in shared memory.
+inline constexpr int kTotalsSlot = -1;
+
+struct TileOperand {
+  Loading loading;
+  bool along_depth;
+  int pitch;
+  int units;
+  Expr chunk;
+  Expr position;
+  // Over the tile's coordinates and the stage. A staged operand's is a read of the stage's first element, and
+  // a copied one's a read of the first element at a chunk and position. A computed one's varies with the
+  // lane.
+  Expr element;
+};
+
+// Over the tile's coordinates, and a row and a column of the tile.
+struct SplitGuard {
+  Expr row_scale;
+  Expr column_scale;
+  Expr term;  // Of the sum, exactly, over `k` too.
+  Expr k;
+};
+
+// Stores for each run of neighbouring columns.
+struct RegisterEpilogue {
+  int run;
+  Expr row;
+  Expr column;  // Counts runs.
+  Expr lane;
+  Expr inside;
+  Expr total;
+  std::vector<Store> stores;
+  Expr any_column;  // Counts single columns, for the guard.
+  std::optional<SplitGuard> guard;
+};
+
+// A row of `sweeps` for each cell: `pixel` and `column` count them within a piece of the tile.
+struct SharedEpilogue {
+  Expr row;
+  Expr column_tile;
+  Expr place;  // Of a row's sums in shared memory, or -1.
+  Expr piece;
+  Expr pixel;
+  Expr column;
+  Expr pixel_is_inside;
+  Expr column_is_inside;
+  Sweeps sweeps;
+};
+
+struct TiledProgram {
+  TiledSchedule schedule;
+  TiledLayout layout;
+  Arithmetic arithmetic;
+  DType operand_type;
+  int column_tiles;
+  Expr tile;
+  Expr tiles;
+  Expr blocks;
+  std::vector<std::pair<Expr, Expr>> coordinates;  // Each axis, and its value at `tile`.
+  Expr stage;
+  Expr stages;  // Of a tile.
+  Expr lane;
+  Expr row_tile;
+  Expr first_row;  // The position at which `row_tile` starts.
+  int between_eights;
+  TileOperand left;
+  TileOperand right;
+  std::optional<RegisterEpilogue> in_registers;
+  std::optional<SharedEpilogue> in_shared;
+
+  const std::vector<Store>& stores() const {
+    return in_shared ? in_shared->sweeps.stores : in_registers->stores;
+  }
+};
+
+}  // namespace fusewright
