@@ -7,6 +7,7 @@
 #include <future>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "emit/plan_builder.h"
 #include "import/pt2/importer.h"
 #include "measure/instruments.h"
@@ -18,7 +19,7 @@
 namespace fusewright {
 namespace {
 
-constexpr size_t kCandidatesOfSweeps = 3;
+constexpr size_t kCandidatesOfSweeps = 2;
 
 struct KernelTrials {
   std::string title;
@@ -91,11 +92,14 @@ void run(const std::vector<std::string>& arguments) {
       }
       std::string fault;
       const std::unique_ptr<Executor> executor = bench.check(plan, fault);
-      const TimingEffort effort{.warm_up_runs = 0, .min_runs = 3, .max_runs = 3};
-      fmt::print("{}\n",
-                 checks ? (fault.empty() ? "right" : "WRONG, " + fault)
-                        : fmt::format("{:.1f} us",
-                                      instruments.timer->time([&] { executor->run(); }, effort).median_us()));
+      if (checks) {
+        fmt::print("{}\n", fault.empty() ? "right" : "WRONG, " + fault);
+        continue;
+      }
+      const Timing timing = instruments.timer->time([&] { executor->run(); },
+                                                    {.warm_up_runs = 0, .min_runs = 3, .max_runs = 3});
+      const auto duration = [](const Activity& kernel) { return fmt::format("{:.0f}", kernel.duration_us); };
+      fmt::print("{:.1f} us ({})\n", timing.median_us(), join(timing.activities, " ", duration));
     }
   }
 }

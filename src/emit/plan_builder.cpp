@@ -100,7 +100,7 @@ Step PlanBuilder::emit_step(const Program& program, const Candidate& candidate, 
   const bool clears = is_helper && made.value >= 0;
   const std::string name = fmt::format("{}_k{}",
                                        clears      ? "clear"
-                                       : is_helper ? "make_" + made.name
+                                       : is_helper ? "make_" + identifier_from(made.name)
                                                    : name_from(placement.origins),
                                        plan_.kernels.size());
   const std::string comment =

@@ -89,9 +89,9 @@ class TiledKernelWriter {
     const int evenly = std::min(65536 / (128 * groups * schedule_.resident_blocks) / 8 * 8, 248);
     const int loading = loader_registers(schedule_);
     const int multiplying = std::min((evenly * groups - loading) / schedule_.warpgroups / 8 * 8, 248);
+    const int tiles = schedule_.row_tiles * program_.column_tiles + (program_.arithmetic == Arithmetic::kSplit);
     const bool moves_registers =
-        schedule_.is_specialised && multiplying > evenly &&
-        schedule_.row_tiles * program_.column_tiles * schedule_.columns / 2 + 72 > evenly;
+        schedule_.is_specialised && multiplying > evenly && tiles * schedule_.columns / 2 + 72 > evenly;
     CodeWriter code(slots_);
     code.line("using Element = {};",
               program_.arithmetic == Arithmetic::kTf32 ? "tf32" : storage_type(program_.operand_type));

@@ -34,7 +34,7 @@ Expr scale_from(Expr largest, Expr smallest) {
   const Expr power = from_bits(exponent, DType::kF32) * number(std::ldexp(1, -kScaledExponent));
   const Expr can_split = less(largest, number(kLargestSplit)) & less(number(kSmallestSplit), largest);
   return select(can_split, select(less(smallest * number(kWidestSureSpread), largest), -power, power),
-                select(equal(largest, 0), number(0), number(NAN)));
+                select(equal(largest, 0), number(0), number(-INFINITY)));
 }
 
 // The inverse of a power of two, which is finite for zero.

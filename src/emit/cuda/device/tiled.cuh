@@ -165,29 +165,53 @@ INLINE void finish_in_registers(const Sums<T>& sums, Store store) {
   });
 }
 
-// A scale is NaN if its row cannot be split at all, and negative if the row's smallest elements lose digits.
-// That loss matters only to a sum that is itself tiny. Such sums are made again, term by term, by the warp.
+// A scale is negative if its row's smallest elements lose digits, which matters only to a sum that is itself
+// tiny. It is -inf, and the sums are NaN, if the row cannot be split at all. The warp makes both kinds again.
 template <class T, class RowScale, class ColumnScale, class Term, class Store>
 INLINE void finish_split(const Sums<T>& sums, int depth, RowScale row_scale, ColumnScale column_scale,
                          Term term, Store store) {
   static_assert(Run<T>::kCount <= 64);
+  float of_rows[2 * T::kRowTiles];
+  int signs = 0;
+  unrolled<2 * T::kRowTiles>([&](int number) {
+    of_rows[number] = row_scale(Run<T>{number, int(threadIdx.x)}.row());
+    signs |= bit_cast<int>(of_rows[number]);
+  });
+  unrolled<Run<T>::kInRow>([&](int across) {
+    float of_columns[T::kRun];
+    unrolled<T::kRun>([&](int lane) {
+      of_columns[lane] = column_scale(Run<T>{across * 2 * T::kRowTiles, int(threadIdx.x)}.column() + lane);
+      signs |= bit_cast<int>(of_columns[lane]);
+    });
+    unrolled<2 * T::kRowTiles>([&](int down) {
+      const Run<T> run{across * 2 * T::kRowTiles + down, int(threadIdx.x)};
+      float totals[T::kRun];
+      unrolled<T::kRun>(
+          [&](int lane) { totals[lane] = run.sum(sums, lane) * fabsf(of_rows[down]) * fabsf(of_columns[lane]); });
+      store(run.row(), run.column(), totals);
+    });
+  });
+  if (!vote_in_warp(signs < 0)) return;
+
+  // Marks the runs that hold a tiny sum, or a NaN. Few do, so only their scales are looked at again.
   const float smallest_sure = 512 * sqrtf(float(depth));
   u64 doubts = 0;
   unrolled<Run<T>::kCount>([&](int number) {
     const Run<T> run{number, int(threadIdx.x)};
+    float least = fabsf(run.sum(sums, 0));
+    unrolled<T::kRun>([&](int lane) { least = minimum(least, fabsf(run.sum(sums, lane))); });
+    doubts |= u64(!(least >= smallest_sure)) << number;
+  });
+  for (u64 left = doubts; left != 0; left &= left - 1) {
+    const Run<T> run{__ffsll(left) - 1, int(threadIdx.x)};
     const float of_row = row_scale(run.row());
-    float totals[T::kRun];
-    bool is_doubtful = false;
+    bool is_lossy = false;
     unrolled<T::kRun>([&](int lane) {
       const float of_column = column_scale(run.column() + lane);
-      const float sum = run.sum(sums, lane);
-      const bool is_lossy = (of_row < 0 && of_column != 0) || (of_column < 0 && of_row != 0);
-      totals[lane] = sum * fabsf(of_row) * fabsf(of_column);
-      is_doubtful |= (totals[lane] != totals[lane]) | (is_lossy & (fabsf(sum) < smallest_sure));
+      is_lossy |= minimum(of_row, of_column) < 0 && of_row * of_column != 0;
     });
-    doubts |= u64(is_doubtful) << number;
-    store(run.row(), run.column(), totals);
-  });
+    doubts ^= u64(!is_lossy) << run.number;
+  }
 
   const int own = threadIdx.x % 32;
   while (const unsigned votes = vote_in_warp(doubts != 0)) {

@@ -77,6 +77,7 @@ struct WarpgroupCores {
   }
 
   static INLINE void finish(Sums<T>& sums) {
+    if (T::kIsSplit) return;
     wait_for_multiplying<0>();
     pin_all(sums);
   }
