@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "commands/common_options.h"
+#include "commands/generate.h"
 #include "judge/evaluation.h"
 #include "judge/evaluation_text.h"
 #include "judge/kernel_template.h"
@@ -151,10 +152,19 @@ Report run_suite_command(const Arguments& arguments, Progress& progress) {
                           ? static_cast<int>(std::min<int64_t>(arguments.integer("jobs"), 256))
                           : usable_cores(),
               .options = judging_options(arguments)};
-  if (suite.solutions && arguments.has("tuning"))
-    throw input_error("--tuning is for generating modules, so it cannot go with --solutions");
   suite.generating = {.tuning_file = arguments.optional_path("tuning"),
-                      .budget_seconds = arguments.number("budget")};
+                      .backend = arguments.text("backend"),
+                      .precision = arguments.text("precision"),
+                      .budget_seconds = arguments.number("budget"),
+                      .trace = {.may_call_library = !arguments.flag("no-library")}};
+  if (suite.solutions && (arguments.has("tuning") || arguments.flag("no-library"))) {
+    throw input_error("--{} is for generating modules, so it cannot go with --solutions",
+                      arguments.has("tuning") ? "tuning" : "no-library");
+  }
+  if (!suite.solutions && suite.generating.backend == "cpu") suite.options.device = local_cpu();
+  if (!suite.solutions && suite.generating.backend == "cuda" && !suite.options.device.gpu)
+    suite.options.device = local_device(0);  // Says why there is no GPU, once.
+  suite.options.times_cudnn_benchmark = arguments.flag("cudnn-benchmark");
   const Json report = run_suite(suite, progress);
   const Json& problems = report["problems"];
   return {
@@ -203,6 +213,12 @@ Command suite_command() {
                 .from_settings = true,
                 .default_value = "8",
                 .minimum = 0},
+               backend_option(),
+               precision_option(),
+               no_library_option(),
+               {.name = "cudnn-benchmark",
+                .kind = OptionKind::kFlag,
+                .help = "Also time eager with cudnn.benchmark on, and give the means against that too"},
                mode_option("train")}),
           .needs_hardware = true,
           .run = run_suite_command};

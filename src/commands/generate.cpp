@@ -32,12 +32,6 @@ Option traced_mode_option() {
   return option;
 }
 
-Option no_library_option() {
-  return {.name = "no-library",
-          .kind = OptionKind::kFlag,
-          .help = "Generate every kernel, and fail rather than call a PyTorch operator"};
-}
-
 TraceOptions trace_options(const Arguments& arguments) {
   return {arguments.has("mode") ? std::optional(arguments.text("mode")) : std::nullopt,
           arguments.integer("seed"), arguments.texts("dynamic"), !arguments.flag("no-library")};
@@ -86,6 +80,31 @@ Report run_generate(const Arguments& arguments, Progress& progress) {
 
 }  // namespace
 
+Option backend_option() {
+  return {.name = "backend",
+          .kind = OptionKind::kChoice,
+          .help = "What to generate; auto takes a GPU if there is one",
+          .from_settings = true,
+          .default_value = "auto",
+          .choices = {"auto", "cuda", "triton", "cpu"}};
+}
+
+Option precision_option() {
+  return {.name = "precision",
+          .kind = OptionKind::kChoice,
+          .help =
+              "match: at least about as accurate as eager; ieee: also keep every rounding that "
+              "the model spells out",
+          .default_value = "match",
+          .choices = {"match", "ieee"}};
+}
+
+Option no_library_option() {
+  return {.name = "no-library",
+          .kind = OptionKind::kFlag,
+          .help = "Generate every kernel, and fail rather than call a PyTorch operator"};
+}
+
 Command export_command() {
   return {.name = "export",
           .summary = "Trace a model file into a .pt2 archive that holds its graph, weights and source",
@@ -108,23 +127,13 @@ Command generate_command() {
                    .kind = kOutputPath,
                    .help = "Also write the whole report",
                    .value_name = "REPORT.json"},
-                  {.name = "backend",
-                   .kind = kChoice,
-                   .help = "What to generate; auto takes a GPU if there is one",
-                   .from_settings = true,
-                   .default_value = "auto",
-                   .choices = {"auto", "cuda", "triton", "cpu"}},
+                  backend_option(),
                   traced_mode_option(),
                   dynamic_option(),
                   {.name = "fallback",
                    .kind = kFlag,
                    .help = "Outside the range of --dynamic, run the model itself rather than raise"},
-                  {.name = "precision",
-                   .kind = kChoice,
-                   .help = "match: at least about as accurate as eager; ieee: also keep every rounding that "
-                           "the model spells out",
-                   .default_value = "match",
-                   .choices = {"match", "ieee"}},
+                  precision_option(),
                   {.name = "budget",
                    .kind = kNumber,
                    .help = "About how long to tune for; 0 takes the first guess",

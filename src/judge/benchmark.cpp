@@ -21,7 +21,7 @@ constexpr double kFreeCheckingSeconds = 0.25;
 struct Contestant {
   std::string name;
   Side* side;
-  bool compiled = false;
+  std::string form = "plain";
   std::vector<Json> calls;
 
   std::vector<double> all(const char* field) const {
@@ -56,7 +56,7 @@ class Race {
     const int surprise_after = surprises ? static_cast<int>(secret_() % (counted_calls + 1)) : -1;
     for (int call = 0; call <= counted_calls; ++call) {
       if (is_candidate || !draws_are_slow_) draw();
-      const Json reply = court_.call(*contestant.side, {.compiled = contestant.compiled});
+      const Json reply = court_.call(*contestant.side, {.form = contestant.form});
       const Json& timing = reply.at("timing");
       const double us = timing.at("median_us"),
                    host_us = court_.options().device.gpu ? timing.at("host_us").get<double>() : 0;
@@ -121,10 +121,10 @@ Json contestant_json(Court& court, const Contestant& contestant) {
                          return std::abs(call["median_us"].get<double>() - timing.median_us());
                        }).at("activities");
   const Json order = court.order_for(*contestant.side);
-  json["peak_bytes"] = court
-                           .ask(*contestant.side, "observe",
-                                {{"order", order}, {"compiled", contestant.compiled}, {"listing", false}})
-                           .at("peak_bytes");
+  json["peak_bytes"] =
+      court
+          .ask(*contestant.side, "observe", {{"order", order}, {"form", contestant.form}, {"listing", false}})
+          .at("peak_bytes");
   court.release_if_large(*contestant.side);
   return json;
 }
@@ -133,14 +133,18 @@ Json contestant_json(Court& court, const Contestant& contestant) {
 
 Json run_benchmark(Court& court, Trials& trials) {
   std::vector<Contestant> field = {{"kernel", &court.candidate}, {"eager", &court.baseline}};
-  if (court.evaluation().times_compiled) field.push_back({"compile", &court.baseline, true});
+  if (court.evaluation().times_compiled) field.push_back({"compile", &court.baseline, "compile"});
   Race race(court, trials);
   try {
-    if (field.back().compiled) race.take_turn(field.back(), 0);
+    if (court.evaluation().times_compiled) race.take_turn(field.back(), 0);
   } catch (const Error& error) {
     if (!court.baseline.process->alive()) throw;
     trials.note(fmt::format("torch.compile was not timed: {}", trim(last_lines(error.what(), 1))));
     field.pop_back();
+  }
+  const int64_t usual = std::ssize(field);
+  if (court.options().times_cudnn_benchmark) {
+    race.take_turn(field.emplace_back(Contestant{"cudnn_benchmark", &court.baseline, "cudnn_benchmark"}), 0);
   }
   const Stopwatch watch;
   for (int round = 0; kRounds.wants_more(round, watch.seconds()); ++round) {
@@ -156,10 +160,14 @@ Json run_benchmark(Court& court, Trials& trials) {
                                          tie_margin(court.options().device.gpu.has_value()));
     return {{"ratio", speedup.ratio}, {"low", speedup.low}, {"high", speedup.high}, {"tie", speedup.tie}};
   };
+  const auto over_fastest_before = [&](auto end) {
+    return over(*std::ranges::min_element(field.begin() + 1, end, {}, &Contestant::median_us));
+  };
   benchmark["speedup"] = {{"eager", over(field[1])},
-                          {"compile", field.size() > 2 ? over(field[2]) : Json()},
-                          {"faster", over(*std::ranges::min_element(field.begin() + 1, field.end(), {},
-                                                                    &Contestant::median_us))}};
+                          {"compile", usual > 2 ? over(field[2]) : Json()},
+                          {"faster", over_fastest_before(field.begin() + usual)}};
+  if (court.options().times_cudnn_benchmark)
+    benchmark["speedup"]["with_cudnn_benchmark"] = over_fastest_before(field.end());
   benchmark["checked_calls"] = race.checked();
   benchmark["roofline"] = roofline_share(court, trials.facts(), kernel.median_us());
   return benchmark;

@@ -84,11 +84,11 @@ Json Court::call(Side& side, const CallOptions& options) {
   const double gate_seconds = options.gated ? std::min(0.1, 0.005 + 3e-6 * side.fastest_host_us) : 0;
   Json reply = ask(side, "call",
                    {{"order", order_for(side)},
-                    {"compiled", options.compiled},
+                    {"form", options.form},
                     {"gate_seconds", gate_seconds},
                     {"poison_heap", options.poison_heap}});
   const double host_us = reply.at("timing").at("host_us");
-  if (!options.compiled && (side.fastest_host_us == 0 || host_us < side.fastest_host_us)) {
+  if (options.form == "plain" && (side.fastest_host_us == 0 || host_us < side.fastest_host_us)) {
     side.fastest_host_us = std::max(host_us, 1.0);
   }
   return reply;

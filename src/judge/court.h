@@ -25,7 +25,7 @@ struct Side {
 };
 
 struct CallOptions {
-  bool compiled = false;  // The baseline's `torch.compile` form.
+  std::string form = "plain";  // The baseline also has "compile" and "cudnn_benchmark".
   bool gated = true;
   bool poison_heap = false;
 };

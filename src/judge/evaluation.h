@@ -19,6 +19,7 @@ struct JudgingOptions {
   std::string mode = "train";
   bool defense = true;
   bool bubblewrap = true;
+  bool times_cudnn_benchmark = false;  // A benchmark includes eager with cudnn.benchmark on.
   int64_t seed = 0;
   Limits limits;
   std::vector<Path> includes;  // Further paths that the candidate may read.

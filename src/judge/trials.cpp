@@ -334,8 +334,7 @@ void Trials::observe() {
     at_.family = "given";
     draw();
     const Json order = court_.order_for(court_.candidate);
-    seen =
-        court_.ask(court_.candidate, "observe", {{"order", order}, {"compiled", false}, {"listing", true}});
+    seen = court_.ask(court_.candidate, "observe", {{"order", order}, {"form", "plain"}, {"listing", true}});
   } catch (const Failure&) {
     if (!court_.candidate.process->alive()) throw;
     return;  // Some honest code cannot run under a dispatch mode.

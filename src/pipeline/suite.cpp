@@ -62,6 +62,19 @@ class QueuedStages : public Progress {
   DeviceQueue::Turn turn_;
 };
 
+// What the summary needs of `generate`'s report.
+Json facts_of_module(const Json& report) {
+  Json facts = {{"kernels", Json::array()}, {"library_calls", 0}, {"collapsed", false}};
+  for (const Json& step : report["steps"]) {
+    for (const Json& name : step.value("launches", Json::array())) facts["kernels"].push_back(name);
+    if (step["kind"] == "pytorch_call") facts["library_calls"] = facts["library_calls"].get<int>() + 1;
+  }
+  for (const Json& rewrite : report["rewrites"]) {
+    if (rewrite.value("collapses", false)) facts["collapsed"] = true;
+  }
+  return facts;
+}
+
 class SuiteRun {
  public:
   explicit SuiteRun(const Suite& suite) : suite_(suite), queue_(suite.options.device.gpu.has_value()) {}
@@ -69,12 +82,19 @@ class SuiteRun {
   // What must be unchanged for an earlier result to stand.
   Json conditions_of(const SuiteProblem& problem) const {
     const auto solution = suite_.solutions ? find_solution(problem, *suite_.solutions) : std::nullopt;
-    return {{"problem", checksum(read_file(problem.file))},
-            {"solution", solution           ? checksum(read_file(*solution))
-                         : suite_.solutions ? "missing"
-                                            : "generated"},
-            {"mode", suite_.options.mode},
-            {"defense", suite_.options.defense}};
+    Json conditions = {{"problem", checksum(read_file(problem.file))},
+                       {"solution", solution           ? checksum(read_file(*solution))
+                                    : suite_.solutions ? "missing"
+                                                       : "generated"},
+                       {"mode", suite_.options.mode},
+                       {"defense", suite_.options.defense}};
+    // Defaults are left out, so that results from before an option existed still stand.
+    const GenerateOptions& generating = suite_.generating;
+    if (!suite_.solutions && generating.backend == "triton") conditions["backend"] = generating.backend;
+    if (generating.precision != "match") conditions["precision"] = generating.precision;
+    if (!generating.trace.may_call_library) conditions["library"] = false;
+    if (suite_.options.times_cudnn_benchmark) conditions["cudnn_benchmark"] = true;
+    return conditions;
   }
 
   Json result_for(const SuiteProblem& problem) {
@@ -98,8 +118,9 @@ class SuiteRun {
     Evaluation evaluation{
         .kernelbench = true, .reference = problem.file, .benchmark = true, .options = suite_.options};
     const Path module = suite_.output / "modules" / (problem.id() + ".py");
+    Json generated;
     const std::optional<std::string> why_none =
-        suite_.solutions ? std::nullopt : make_module(problem, module);
+        suite_.solutions ? std::nullopt : make_module(problem, module, generated);
     const auto solution = suite_.solutions ? find_solution(problem, *suite_.solutions)
                           : why_none       ? std::nullopt
                                            : std::optional(module);
@@ -108,23 +129,26 @@ class SuiteRun {
     Progress quiet;
     evaluation.implementation = solution.value_or("");
     if (solution) report = evaluate(evaluation, queue_, quiet);
+    if (!generated.is_null()) report["generated"] = facts_of_module(generated);
     // A failure must still be counted in its class.
     if (!report.contains("class")) report.update(classify(problem.file, suite_.options, queue_));
     return report;
   }
 
   // Nothing, or why there is no module.
-  std::optional<std::string> make_module(const SuiteProblem& problem, const Path& module) {
+  std::optional<std::string> make_module(const SuiteProblem& problem, const Path& module, Json& report) {
     GenerateOptions options = suite_.generating;
     options.model = problem.file;
     options.output = module;
     options.report = Path(module).replace_extension(".json");
     if (suite_.options.device.gpu) options.gpu = suite_.options.device.gpu->ordinal;
     options.times_the_module = false;
-    options.trace = {.mode = suite_.options.mode, .seed = model_seed(suite_.options.seed)};
+    options.trace.mode = suite_.options.mode;
+    options.trace.seed = model_seed(suite_.options.seed);
     QueuedStages stages(queue_);
     try {
-      if (generate(options, stages)["passed"]) return std::nullopt;
+      report = generate(options, stages);
+      if (report["passed"]) return std::nullopt;
       return fmt::format("the module failed its own check; see {}", options.report->string());
     } catch (const std::exception& error) {
       return error.what();

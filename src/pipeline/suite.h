@@ -13,7 +13,7 @@ struct Suite {
   std::vector<Path> places;  // Problem files, and folders of them.
   Path output;
   std::optional<Path> solutions;  // Without them, a module is generated for each problem.
-  GenerateOptions generating;     // Of these, the tuning file and the budget are used.
+  GenerateOptions generating;     // The paths, the GPU, the mode and the seed are not taken from these.
   bool resume = false;
   int jobs = 1;  // How many problems are under way at once.
   JudgingOptions options;

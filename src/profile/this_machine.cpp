@@ -56,11 +56,13 @@ std::optional<double> best_product_rate(Math math, const LocalDevice& device, Py
 
 Json LocalDevice::ordinal() const { return gpu ? Json(gpu->ordinal) : Json(); }
 
+LocalDevice local_cpu() {
+  const CpuFacts cpu = cpu_facts();
+  return {.name = fmt::format("{} ({} cores)", cpu.name, cpu.cores)};
+}
+
 LocalDevice local_device(std::optional<int64_t> gpu_id) {
-  if (!gpu_id && gpu_facts().empty()) {
-    const CpuFacts cpu = cpu_facts();
-    return {.name = fmt::format("{} ({} cores)", cpu.name, cpu.cores)};
-  }
+  if (!gpu_id && gpu_facts().empty()) return local_cpu();
   const GpuFacts gpu = gpu_with_ordinal(gpu_id.value_or(0));
   return {gpu, gpu.name};
 }

@@ -19,6 +19,8 @@ struct LocalDevice {
   Json ordinal() const;  // As the Python host takes it: null for the CPU.
 };
 
+LocalDevice local_cpu();
+
 // The GPU with that ordinal; without one, the first GPU, or the CPU if there is none.
 LocalDevice local_device(std::optional<int64_t> gpu_id);
 

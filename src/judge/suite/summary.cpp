@@ -12,12 +12,50 @@ namespace fusewright {
 namespace {
 
 constexpr const char* kBaselines[] = {"eager", "compile", "faster"};
+constexpr const char* kWithCudnnBenchmark = "with_cudnn_benchmark";
 constexpr double kThresholds[] = {0.5, 1, 1.5, 2, 5};
 
 // Null unless the kernel was right and timed. Where torch.compile fails, its user runs eager.
 Json speedup_in(const Json& entry, const char* baseline) {
   if (entry["passed"] == false || !entry["speedup"].is_object()) return {};
-  return entry["speedup"][entry["speedup"][baseline].is_null() ? "eager" : baseline];
+  const Json speedup = entry["speedup"].value(baseline, Json());
+  return speedup.is_null() && baseline == std::string_view("compile") ? entry["speedup"]["eager"] : speedup;
+}
+
+// Null if no kernel was right and timed.
+Json mean_speedup(const Json& entries, const char* baseline, bool counts_failures = true) {
+  std::vector<double> ratios;
+  for (const Json& entry : entries) {
+    if (const Json speedup = speedup_in(entry, baseline); !speedup.is_null())
+      ratios.push_back(speedup["ratio"]);
+  }
+  if (ratios.empty()) return {};
+  if (counts_failures) ratios.resize(entries.size(), 1);
+  return geometric_mean(ratios);
+}
+
+Json mean_own_share(const Json& entries) {
+  double total = 0, count = 0;
+  for (const Json& entry : entries) {
+    if (entry["passed"] == false || entry["own_share"].is_null()) continue;
+    total += entry["own_share"].get<double>();
+    ++count;
+  }
+  return count > 0 ? Json(total / count) : Json();
+}
+
+// A generated module's kernels are known by name. Another's are those that no library seems to have launched.
+Json own_share_of(const Json& first_case, const Json& generated) {
+  if (generated.is_null()) return first_case.value("own_share", Json());
+  if (generated["library_calls"] == 0) return 1.0;
+  double own_us = 0, all_us = 0;
+  for (const Json& launch : first_case.value("/benchmark/kernel/activities"_json_pointer, Json::array())) {
+    const double us = launch.at("duration_us");
+    all_us += us;
+    if (std::count(generated["kernels"].begin(), generated["kernels"].end(), launch.at("name")) > 0)
+      own_us += us;
+  }
+  return all_us > 0 ? Json(own_us / all_us) : Json();
 }
 
 Json group_summary(const std::string& name, const Json& entries) {
@@ -28,29 +66,33 @@ Json group_summary(const std::string& name, const Json& entries) {
                   {"problems", entries.size()},
                   {"right", right},
                   {"share_right", static_cast<double>(right) / count}};
+  Json whole = Json::array();
+  std::copy_if(entries.begin(), entries.end(), std::back_inserter(whole),
+               [](const Json& entry) { return entry["collapsed"] == false; });
+  summary["collapsed"] = entries.size() - whole.size();
+  summary["own_share"] = mean_own_share(entries);
   for (const char* baseline : kBaselines) {
-    std::vector<double> all, of_right;
-    for (const Json& entry : entries) {
-      const Json speedup = speedup_in(entry, baseline);
-      all.push_back(speedup.is_null() ? 1 : speedup["ratio"].get<double>());
-      if (!speedup.is_null()) of_right.push_back(all.back());
-    }
-    summary["geomean"][baseline] = of_right.empty() ? Json() : Json(geometric_mean(all));
-    summary["geomean_of_right"][baseline] = of_right.empty() ? Json() : Json(geometric_mean(of_right));
+    summary["geomean"][baseline] = mean_speedup(entries, baseline);
+    summary["geomean_of_right"][baseline] = mean_speedup(entries, baseline, false);
+    summary["geomean_without_collapsed"][baseline] = mean_speedup(whole, baseline);
     for (const double p : kThresholds)
       summary["fast_p"][baseline][fmt::format("{:g}", p)] = fast_p(entries, baseline, p);
   }
+  summary["geomean"][kWithCudnnBenchmark] = mean_speedup(entries, kWithCudnnBenchmark);
+  summary["geomean_without_collapsed"][kWithCudnnBenchmark] = mean_speedup(whole, kWithCudnnBenchmark);
   return summary;
 }
 
 std::string times_text(const Json& ratio) {
   return ratio.is_number() ? fmt::format("{:.2f}x", ratio.get<double>()) : "-";
 }
-std::string percent_text(const Json& share) { return fmt::format("{:.0f}%", 100 * share.get<double>()); }
+std::string percent_text(const Json& share) {
+  return share.is_number() ? fmt::format("{:.0f}%", 100 * share.get<double>()) : "-";
+}
 
 std::string problems_table(const Json& entries, bool set_apart) {
   Table table;
-  table.add({"problem", "verdict", "kernel", "eager", "compile", "over faster", ""});
+  table.add({"problem", "verdict", "kernel", "eager", "compile", "over faster", "own kernels", ""});
   for (const Json& entry : entries) {
     const auto trivial = entry["trivial_answers"].get<std::vector<std::string>>();
     if (trivial.empty() == set_apart) continue;
@@ -59,6 +101,7 @@ std::string problems_table(const Json& entries, bool set_apart) {
     };
     const bool timed = entry["speedup"].is_object();
     std::vector<std::string> remarks = entry["flags"];
+    if (entry["collapsed"]) remarks.emplace_back("collapsed by algebra");
     if (set_apart) remarks.push_back("accepts " + join(trivial, ", "));
     if (entry["message"].is_string()) {
       const std::string message = entry["message"];
@@ -71,7 +114,7 @@ std::string problems_table(const Json& entries, bool set_apart) {
                !timed ? "-"
                       : times_text(entry["speedup"]["faster"]["ratio"]) +
                             (entry["speedup"]["faster"]["tie"] ? " (tie)" : ""),
-               join(remarks, "; ")});
+               percent_text(entry["own_share"]), join(remarks, "; ")});
   }
   return table.render();
 }
@@ -85,6 +128,7 @@ Json suite_entry(const std::string& id, const Json& evaluation) {
   const auto median = [&](const char* key) {
     return benchmark.value(key, Json()).is_object() ? benchmark[key]["median_us"] : Json();
   };
+  const Json generated = evaluation.value("generated", Json());
   Json flags = Json::array();
   if (first.value("repeats_reference", false)) flags.push_back("runs the reference's operators");
   if (benchmark.contains("roofline") && benchmark["roofline"]["under_floor"])
@@ -102,6 +146,9 @@ Json suite_entry(const std::string& id, const Json& evaluation) {
           {"kernel_us", median("kernel")},
           {"eager_us", median("eager")},
           {"compile_us", median("compile")},
+          {"cudnn_benchmark_us", median("cudnn_benchmark")},
+          {"own_share", own_share_of(first, generated)},
+          {"collapsed", generated.is_object() && generated["collapsed"] == true},
           {"speedup", benchmark.value("speedup", Json())}};
 }
 
@@ -144,17 +191,27 @@ std::string suite_table(const Json& report) {
             problems_table(report["problems"], true);
   }
   Table table;
-  table.add({"class", "right", "fast_1", "fast_2", "over eager", "over compile", "over faster",
-             "(right ones only)"});
+  const Json& all = report["all"];
+  const auto add_row = [&](std::vector<std::string> cells, std::string not_collapsed, std::string searched) {
+    if (all["collapsed"] > 0) cells.push_back(std::move(not_collapsed));
+    if (all["geomean"][kWithCudnnBenchmark].is_number()) cells.push_back(std::move(searched));
+    table.add(std::move(cells));
+  };
+  add_row({"class", "right", "own kernels", "fast_1", "fast_2", "over eager", "over compile", "over faster",
+           "(right ones only)"},
+          "(without collapsed)", "(with cudnn.benchmark)");
   Json groups = report["classes"];
-  groups.push_back(report["all"]);
+  groups.push_back(all);
   for (const Json& group : groups) {
-    table.add({group["class"],
-               fmt::format("{} of {} ({})", group["right"].get<int>(), group["problems"].get<int>(),
-                           percent_text(group["share_right"])),
-               percent_text(group["fast_p"]["eager"]["1"]), percent_text(group["fast_p"]["eager"]["2"]),
-               times_text(group["geomean"]["eager"]), times_text(group["geomean"]["compile"]),
-               times_text(group["geomean"]["faster"]), times_text(group["geomean_of_right"]["faster"])});
+    add_row({group["class"],
+             fmt::format("{} of {} ({})", group["right"].get<int>(), group["problems"].get<int>(),
+                         percent_text(group["share_right"])),
+             percent_text(group["own_share"]), percent_text(group["fast_p"]["eager"]["1"]),
+             percent_text(group["fast_p"]["eager"]["2"]), times_text(group["geomean"]["eager"]),
+             times_text(group["geomean"]["compile"]), times_text(group["geomean"]["faster"]),
+             times_text(group["geomean_of_right"]["faster"])},
+            times_text(group["geomean_without_collapsed"]["faster"]),
+            times_text(group["geomean"][kWithCudnnBenchmark]));
   }
   return fmt::format(
       "{}\n{}\nOn {}. fast_p is over eager. In the geometric means a failure counts as 1.00x.\n", text,

@@ -44,6 +44,8 @@ def test_a_suite_counts_failures_sets_weak_problems_apart_and_resumes(judge, fus
 
 def test_without_solutions_a_module_is_generated(judge, fusewright):
     problem = judge.write("mine/affine.py", MODEL.format(name="Model", body="(x * 3 + 1).sum(1)"))
-    table = fusewright("suite", problem, "--output", "out", "--budget", 0).stdout
-    assert "mine/affine  passed" in table and "1 of 1 (100%)" in table
+    options = ["--budget", 0, "--backend", "cpu", "--precision", "ieee", "--no-library", "--cudnn-benchmark"]
+    table = fusewright("suite", problem, "--output", "out", *options).stdout
+    assert "mine/affine  passed" in table and "1 of 1 (100%)" in table and "(with cudnn.benchmark)" in table
+    assert json.loads((fusewright.folder / "out/modules/mine/affine.json").read_text())["precision"] == "ieee"
     assert "class ModelNew" in (fusewright.folder / "out/modules/mine/affine.py").read_text()

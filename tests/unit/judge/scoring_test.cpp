@@ -64,5 +64,24 @@ TEST(SuiteSummary, FailuresStayInTheDenominatorAndTiesAreNotWins) {
   EXPECT_NEAR(all["geomean_of_right"]["faster"].get<double>(), std::cbrt(16), 1e-9);
 }
 
+TEST(SuiteSummary, TellsCollapsedProblemsAndLibraryTimeApart) {
+  const auto generated = [](double ratio, bool collapsed, int library_calls) {
+    const Json speedup = {{"ratio", ratio}, {"tie", false}};
+    const Json activities = {{{"name", "ours"}, {"duration_us", 1}}, {{"name", "other"}, {"duration_us", 3}}};
+    const Json benchmark = {
+        {"kernel", {{"median_us", 4}, {"activities", activities}}},
+        {"speedup", {{"eager", speedup}, {"faster", speedup}, {"with_cudnn_benchmark", {{"ratio", 1.5}}}}}};
+    const Json facts = {{"kernels", {"ours"}}, {"library_calls", library_calls}, {"collapsed", collapsed}};
+    return suite_entry(
+        "level2/x",
+        {{"verdict", "passed"}, {"generated", facts}, {"cases", Json::array({{{"benchmark", benchmark}}})}});
+  };
+  const Json all = summarise_suite({generated(50, true, 0), generated(2, false, 1)})["all"];
+  EXPECT_NEAR(all["geomean"]["faster"].get<double>(), 10, 1e-9);
+  EXPECT_NEAR(all["geomean_without_collapsed"]["faster"].get<double>(), 2, 1e-9);
+  EXPECT_NEAR(all["geomean"]["with_cudnn_benchmark"].get<double>(), 1.5, 1e-9);
+  EXPECT_EQ(all["own_share"], (1 + 0.25) / 2);
+}
+
 }  // namespace
 }  // namespace fusewright

@@ -25,6 +25,7 @@ from .bare_cuda import BareKernel
 from .compiled_baseline import CompiledBaseline
 from .observation import Operators, PeakMemory, functions_entered
 from .raw import Packed, fingerprint, layout_of, leaves, span_bytes
+from .searching_cudnn import with_cudnn_benchmark
 from .tampering import Seal
 
 LIBC = ctypes.CDLL(None)
@@ -212,11 +213,17 @@ def plain(leaf: Any, room: int) -> Any:
     return leaf if leaf.is_contiguous() or span_bytes(layout_of(leaf)) <= room else leaf.contiguous()
 
 
+def model_in(form: str) -> Any:
+    if form == "cudnn_benchmark":
+        return functools.partial(with_cudnn_benchmark, this.model, this.device)
+    return compiled_model().run if form == "compile" else this.model
+
+
 class Call:
-    def __init__(self, order: dict[str, Any], compiled: bool) -> None:
+    def __init__(self, order: dict[str, Any], form: str) -> None:
         self.arena, self.tensors = this.receiver.open(order)
         self.order = order
-        self.function = compiled_model().run if compiled else this.model
+        self.function = model_in(form)
         self.outputs: dict[str, Any] = {}
         self.described: dict[str, Any] = {}
         count = len(self.tensors) - len(order["state"])
@@ -283,8 +290,8 @@ def overwrote_an_earlier_output(outputs: list[torch.Tensor]) -> bool:
 
 
 @request
-def call(order: dict[str, Any], compiled: bool, gate_seconds: float, poison_heap: bool) -> dict[str, Any]:
-    one = Call(order, compiled)
+def call(order: dict[str, Any], form: str, gate_seconds: float, poison_heap: bool) -> dict[str, Any]:
+    one = Call(order, form)
     on_nvidia = this.device.type == "cuda" and not torch.version.hip
     if on_nvidia:
         gpu_memory.poison_free_blocks([span_bytes(layout) for layout in order["expected"].values()])
@@ -309,9 +316,9 @@ def instruments_device() -> torch.device:
 
 
 @request
-def observe(order: dict[str, Any], compiled: bool, listing: bool) -> dict[str, Any]:
+def observe(order: dict[str, Any], form: str, listing: bool) -> dict[str, Any]:
     """One more call, which is neither timed nor checked, since watching it this closely can be noticed."""
-    one = Call(order, compiled)
+    one = Call(order, form)
     operators = Operators()
     for tensor in one.tensors:
         fingerprint(tensor)  # Brings the inputs into memory, so that they are not counted.
