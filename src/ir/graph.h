@@ -35,6 +35,7 @@ struct Value {
   Shape shape;
   Interval range;
   std::string data;
+  bool stays_stored = false;  // It was made to be computed once, so it is never inlined.
 };
 
 // Where a node came from in the user's model.
@@ -94,6 +95,7 @@ struct Node {
   std::vector<Origin> origins;  // Its own last, after those of the nodes inlined into it.
   int scanned_dimension = 0;
   bool scans_backwards = false;
+  bool allows_tf32 = false;  // Of a float32 sum of products: a GPU may round the factors to ten bits.
 };
 
 struct GraphOutput {

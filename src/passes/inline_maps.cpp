@@ -97,7 +97,7 @@ class Inliner {
   bool should_inline(const Node& node) const {
     const ValueId value = node.results[0];
     const Usage& usage = usage_[value];
-    if (usage.must_be_stored) return false;
+    if (usage.must_be_stored || graph_.values[value].stays_stored) return false;
     const double elements = elements_of(graph_, value);
     const std::vector<ValueId> operands = operands_of(node);
     const auto is_code = [&](ValueId operand) {

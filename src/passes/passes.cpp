@@ -27,6 +27,11 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
   };
 
   stage("import", remove_dead_nodes);
+  stage("algebra", [&](Graph&) {
+    if (options.keeps_roundings) return;
+    const std::vector<AlgebraicRewrite> rewrites = apply_algebra(graph, options.target);
+    if (options.rewrites != nullptr) *options.rewrites = rewrites;
+  });
   stage("unroll", [&](Graph&) {
     unroll_small_reductions(graph, [&](const Node& node) { return find_matrix(node).has_value(); });
   });

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "passes/algebra/algebra.h"
 #include "passes/fusion.h"
 #include "passes/target.h"
 
@@ -11,8 +12,9 @@ namespace fusewright {
 
 struct PassOptions {
   Target target;
-  bool keeps_roundings = false;  // Forbids dropping a cast, even where that is nearer to the exact result.
+  bool keeps_roundings = false;  // Forbids algebra and dropping a cast, even where that is more exact.
   std::function<void(std::string_view stage, const Graph&)> after_each;
+  std::vector<AlgebraicRewrite>* rewrites = nullptr;  // Where to list them.
 };
 
 // Runs every pass on the graph, verifying it after each, and gives the regions that compute it.

@@ -46,16 +46,17 @@ void check_outputs(const GenerateOptions& options) {
   }
 }
 
-std::vector<Region> compile_to_regions(Graph& graph, const Target& target, const GenerateOptions& options,
-                                       std::string_view suffix) {
+std::vector<Region> compile_to_regions(CompiledCase& compiled, const Target& target,
+                                       const GenerateOptions& options, std::string_view suffix) {
   PassOptions passes{target, options.precision == "ieee"};
+  passes.rewrites = &compiled.rewrites;
   int dumped = 0;
   const auto dump = [&](std::string_view stage, const std::string& text) {
     write_file(*options.dump_folder / fmt::format("{:02}-{}{}.txt", dumped++, stage, suffix), text);
   };
   if (options.dump_folder)
     passes.after_each = [&](std::string_view stage, const Graph& now) { dump(stage, to_string(now)); };
-  std::vector<Region> regions = run_passes(graph, passes);
+  std::vector<Region> regions = run_passes(compiled.graph, passes);
   if (!options.dump_folder) return regions;
   dump("fusion", join(regions, "\n", [](const Region& region) {
          const Group* group = std::get_if<Group>(&region.work);
@@ -74,7 +75,7 @@ std::vector<CompiledCase> compile_cases(const pt2::Program& program, const std::
     CompiledCase& each = cases.emplace_back(CompiledCase{sizes});
     each.graph = pt2::import_program(pt2::narrowed(program, sizes.limits),
                                      {options.trace.may_call_library, target.longest_whole_row()});
-    each.regions = compile_to_regions(each.graph, target, options,
+    each.regions = compile_to_regions(each, target, options,
                                       &sizes == &all.back() ? "" : fmt::format("-case{}", cases.size()));
   }
   return cases;

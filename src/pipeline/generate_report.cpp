@@ -57,14 +57,25 @@ Json size_cases_of(const GenerateFindings& findings) {
   return cases;
 }
 
-Json rewrites_of(const Assembly& assembly) {
+Json rewrites_of(const CompiledCase& compiled) {
+  const Assembly& assembly = compiled.assembly;
   Json rewrites = Json::array();
+  for (const AlgebraicRewrite& rewrite : compiled.rewrites) {
+    const auto holder = std::ranges::find_if(assembly.parts, [&](const Assembly::Part& part) {
+      const Group* group = std::get_if<Group>(&part.region->work);
+      return group != nullptr && std::ranges::count(group->origins, rewrite.product) > 0;
+    });
+    rewrites.push_back({{"kernel", holder == assembly.parts.end() ? "" : holder->kernels.back()},
+                        {"rewrite", rewrite.description},
+                        {"source", rewrite.product.place()},
+                        {"collapses", rewrite.collapses}});
+  }
   for (const Assembly::Part& part : assembly.parts) {
     if (part.tuned == nullptr || !std::holds_alternative<SkinnyProgram>(part.tuned->winner.run.back()))
       continue;
     const Contraction& found = *std::get<Group>(part.region->work).contraction;
     const auto note = [&](const std::string& what) {
-      rewrites.push_back({{"kernel", part.kernels.back()}, {"rewrite", what}});
+      rewrites.push_back({{"kernel", part.kernels.back()}, {"rewrite", what}, {"collapses", false}});
     };
     note(fmt::format("found {}, and repacks them once", found.describe()));
     if (!found.scale.is_constant(1) || !found.offset.is_constant(0))
@@ -211,11 +222,11 @@ std::string steps_table(const Json& steps, bool explains) {
 
 }  // namespace
 
-const Assembly& GenerateFindings::assembly() const {
+const CompiledCase& GenerateFindings::example_case() const {
   const auto serves = [&](const CompiledCase& each) {
     return std::ranges::equal(sizes, each.sizes.limits, std::less_equal());
   };
-  return std::find_if(cases.begin(), cases.end() - 1, serves)->assembly;
+  return *std::find_if(cases.begin(), cases.end() - 1, serves);
 }
 
 bool GenerateFindings::passed() const {
@@ -250,7 +261,7 @@ Json generate_report(const GenerateFindings& findings, double seconds) {
           {"memory",
            {{"prepared_bytes", bytes_in_role(findings, BufferRole::kPrepared)},
             {"temporary_bytes", bytes_in_role(findings, BufferRole::kTemporary)}}},
-          {"rewrites", rewrites_of(findings.assembly())},
+          {"rewrites", rewrites_of(findings.example_case())},
           {"steps", steps_to_json(findings.assembly())},
           {"size_cases", size_cases_of(findings)},
           {"kernels", timed_kernels_json(timed)},

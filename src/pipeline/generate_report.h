@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "passes/algebra/algebra.h"
 #include "pipeline/assembly.h"
 #include "pipeline/generate.h"
 #include "pipeline/size_cases.h"
@@ -15,6 +16,7 @@ struct CompiledCase {
   std::vector<Region> regions;
   std::vector<Tuned> tuned;
   Assembly assembly;
+  std::vector<AlgebraicRewrite> rewrites;
 };
 
 struct GenerateFindings {
@@ -28,8 +30,8 @@ struct GenerateFindings {
   Json checks;  // These two come from the Python host. There is no race if the module was not timed.
   Json race;
 
-  // That of the case which serves `sizes`.
-  const Assembly& assembly() const;
+  const CompiledCase& example_case() const;  // That which serves `sizes`.
+  const Assembly& assembly() const { return example_case().assembly; }
   bool passed() const;
   // What any implementation must move: the inputs and weights that are read, and the outputs.
   int64_t least_bytes() const;
