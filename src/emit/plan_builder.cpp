@@ -45,6 +45,7 @@ std::string comment_on(const std::vector<Origin>& origins) {
 
 int first_stored_slot(const SkinnyProgram& program) { return program.stores.at(0).slot; }
 int first_stored_slot(const MatrixProgram& program) { return program.stores.at(0).slot; }
+int first_stored_slot(const DotProgram& program) { return program.stores.at(0).slot; }
 int first_stored_slot(const TiledProgram& program) { return program.stores().at(0).slot; }
 int first_stored_slot(const auto& program) { return program.sweeps.stores.at(0).slot; }
 

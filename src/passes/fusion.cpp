@@ -318,6 +318,10 @@ class Fuser {
     group.sweeps.rewrite(std::ref(renumber));
     for (Expr* expr : group.contraction ? group.contraction->expressions() : std::vector<Expr*>())
       *expr = renumber(*expr);
+    if (group.matrix) {
+      group.matrix->left = renumber(group.matrix->left);
+      group.matrix->right = renumber(group.matrix->right);
+    }
     if (group.tiled) {
       group.tiled->left = renumber(group.tiled->left);
       group.tiled->right = renumber(group.tiled->right);

@@ -132,8 +132,12 @@ std::string to_string(const Group& group, bool with_names) {
                         sweeps.scatters ? sweeps.scatters->name : "", next[1]);
     next += 2;
   }
+  const auto is_fixed = [](const Slot& slot) { return slot.is_fixed ? "fixed" : "free"; };
+  if (group.matrix) {
+    text += fmt::format("  as matrices of {}, buffers {}\n", group.matrix->describe(),
+                        join(group.slots, " ", is_fixed));
+  }
   if (group.tiled) {
-    const auto is_fixed = [](const Slot& slot) { return slot.is_fixed ? "fixed" : "free"; };
     text += fmt::format("  in tiles of {}, buffers {}\n", group.tiled->describe(),
                         join(group.slots, " ", is_fixed));
   }

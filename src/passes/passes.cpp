@@ -27,7 +27,10 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
     return is_cuda ? find_tiled_form(graph, node, !options.keeps_roundings) : std::nullopt;
   };
   const MatrixFinder find_matrix = [&](const Node& node) {
-    return options.target.is_gpu ? std::nullopt : find_matrix_form(graph, node);
+    const Target& target = options.target;
+    return target.is_gpu && !target.is_triton
+               ? std::nullopt
+               : find_matrix_form(graph, node, target.is_triton, !options.keeps_roundings);
   };
 
   stage("import", remove_dead_nodes);

@@ -115,6 +115,8 @@ bool assign_roles(TiledForm& form) {
          form.count(&TiledDimension::columns)->range.high >= kFewestColumnsOfTiles;
 }
 
+}  // namespace
+
 bool choose_arithmetic(TiledForm& form, const Node& node, bool may_split) {
   if (form.left->dtype == DType::kI32) {
     form.operand_type = DType::kI8;
@@ -134,8 +136,6 @@ bool choose_arithmetic(TiledForm& form, const Node& node, bool may_split) {
   form.operand_type = node.allows_tf32 ? DType::kF32 : DType::kF16;
   return node.allows_tf32 || may_split;
 }
-
-}  // namespace
 
 int SlidingWindow::reach() const { return std::ranges::max(taps, {}, &Tap::shift).shift; }
 

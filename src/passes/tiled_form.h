@@ -68,6 +68,9 @@ struct TiledForm {
   Expr rounded(Expr factor) const;
 };
 
+// Sets the arithmetic and the operands' type from the factors. False if tensor cores would lose accuracy.
+bool choose_arithmetic(TiledForm& form, const Node& node, bool may_split);
+
 // Nothing unless both factors are reused often enough, and the tensor cores can keep the node's accuracy.
 std::optional<TiledForm> find_tiled_form(const Graph& graph, const Node& node, bool may_split);
 

@@ -5,6 +5,8 @@
 #include "ir/arithmetic.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
+#include "passes/masks.h"
+#include "schedule/dots.h"
 #include "schedule/matrices.h"
 #include "schedule/skinny.h"
 #include "schedule/sweeps.h"
@@ -72,7 +74,7 @@ std::vector<Candidate> on_tensor_cores(const Group& group, const Target& target)
 std::vector<Candidate> candidates_for(const Group& group, const Target& target) {
   std::vector<Candidate> candidates;
   if (group.contraction && !target.is_triton) candidates = skinny_candidates(group, target);
-  if (group.matrix) candidates = matrix_candidates(group, target);
+  if (group.matrix) candidates = (target.is_triton ? dot_candidates : matrix_candidates)(group, target);
   if (group.tiled) candidates = on_tensor_cores(group, target);
   // Sweeps read a dense weight as fast as any kernel when there is one row, and need no second copy of it.
   const bool is_dense_vector =
@@ -91,6 +93,12 @@ Candidate plain_candidate(const Group& group, const Target& target) {
 }
 
 Group with_rounded_factors(Group group) {
+  if (group.matrix && group.matrix->arithmetic) {
+    Expr& summand = group.sweeps.reductions[0].operands[0];
+    const auto [mask, product] = split_mask(summand);
+    if (product.is(Op::kMul))
+      summand = select(mask, group.matrix->rounded(product[0]) * group.matrix->rounded(product[1]), 0);
+  }
   if (!group.tiled) return group;
   const TiledForm& form = *group.tiled;
   const Expr product = substitute(form.rounded(form.left) * form.rounded(form.right),

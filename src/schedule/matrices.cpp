@@ -4,8 +4,13 @@
 
 #include <algorithm>
 
+#include "ir/arithmetic.h"
 #include "ir/interval.h"
 #include "ir/rewrite.h"
+#include "ir/shape.h"
+#include "passes/masks.h"
+#include "schedule/sweeps.h"
+#include "schedule/tiles.h"
 
 namespace fusewright {
 namespace {
@@ -24,29 +29,48 @@ double estimated_cost(const MatrixProgram& program, const Target& target) {
   const double vectors = schedule.panels * schedule.vectors;
   const double loads = 1.0 / schedule.vectors + 1.0 / schedule.register_rows;
   const double packing =
-      24 * vectors + (program.left.is(Op::kRead) && program.left->stored == program.left->dtype ? 0.3 : 2) *
-                         schedule.block_rows;
+      24 * vectors +
+      (form.left.is(Op::kRead) && form.left->stored == form.left->dtype ? 0.3 : 2) * schedule.block_rows;
   return static_cast<double>(ceil_divide(blocks, target.processors)) *
          (schedule.block_rows * vectors * (1 + 0.2 * loads) + packing);
 }
 
 }  // namespace
 
+std::vector<Store> matrix_stores(const Group& group) {
+  Sweeps results{.stores = group.sweeps.stores};
+  results.rewrite(Rewriter().replace(group.sweeps.row(), group.matrix->position));
+  return results.stores;
+}
+
+bool repack_left_factor(MatrixForm& form, Candidate& candidate, const Target& target) {
+  const Expr weight = split_mask(form.left).value;
+  const auto is_fixed = [&](Expr each) { return candidate.slots[each->payload].is_fixed; };
+  const Shape shape = {form.left_batches, form.rows, form.depth};
+  const Expr count = element_count(shape);
+  if (!form.reorders_left || !weight.is(Op::kRead) || form.left->has_symbol || count->has_symbol ||
+      !std::ranges::all_of(find_all(Op::kRead, {&form.left, 1}), is_fixed))
+    return false;
+  const auto slot = static_cast<int>(candidate.slots.size());
+  Sweeps packing{.rows = count};
+  const Expr element = substitute(form.rounded(form.left), {form.batch(), form.m(), form.k()},
+                                  unflatten(packing.row(), shape));
+  packing.stores = {{slot, packing.row(), element}};
+  candidate.slots.push_back({.name = "filters", .dtype = weight->stored, .count = count, .is_written = true});
+  packing.guard_reads(candidate.slots);
+  candidate.prepare.push_back(target.is_triton ? Program(tile_programs(packing, candidate.slots, target)[0])
+                                               : sweep_programs(packing, candidate.slots, target)[0]);
+  form.left = read(slot, weight->stored,
+                   flatten({form.batch() % form.left_batches, form.m(), form.k()}, shape), boolean(true));
+  return true;
+}
+
 std::vector<Candidate> matrix_candidates(const Group& group, const Target& target) {
-  const MatrixForm& form = *group.matrix;
-  Sweeps sweeps = group.sweeps;
-  sweeps.rewrite(Rewriter().replace(sweeps.row(), form.position));
-  const Expr product = sweeps.reductions[0].operands[0];
-  if (!product.is(Op::kMul)) return {};
-  const bool is_swapped = product[0].depends_on(form.n()) || product[1].depends_on(form.m());
-  MatrixProgram program{form,
-                        {},
-                        sweeps.column(),
-                        product[is_swapped ? 1 : 0],
-                        product[is_swapped ? 0 : 1],
-                        sweeps.reductions[0].results[0],
-                        sweeps.stores};
-  if (program.left.depends_on(form.n()) || program.right.depends_on(form.m())) return {};
+  Candidate common{.slots = group.slots};
+  MatrixProgram program{*group.matrix, {}, group.sweeps.reductions[0].results[0], matrix_stores(group)};
+  MatrixForm& form = program.form;
+  repack_left_factor(form, common, target);
+  for (Expr* factor : {&form.left, &form.right}) *factor = with_guarded_reads({*factor}, common.slots)[0];
 
   std::vector<std::pair<double, MatrixSchedule>> ranked;
   const int accumulators = target.vector_bytes == 64 ? 24 : 12;
@@ -72,7 +96,7 @@ std::vector<Candidate> matrix_candidates(const Group& group, const Target& targe
                     schedule.block_rows, schedule.panels * program.panel_columns());
     if (candidates.size() < kMostMatrixCandidates &&
         std::ranges::count(candidates, name, &Candidate::name) == 0)
-      candidates.push_back({name, group.slots, {}, {program}});
+      candidates.push_back({name, common.slots, common.prepare, {program}});
   }
   return candidates;
 }

@@ -101,16 +101,33 @@ struct MatrixSchedule {
 struct MatrixProgram {
   MatrixForm form;
   MatrixSchedule schedule;
-  Expr k;
-  Expr left;
-  Expr right;
   Expr total;                 // The variable that the stores are written over.
   std::vector<Store> stores;  // Over the batch, m and n.
 
   int panel_columns() const { return schedule.vectors * schedule.vector_bytes / size_of(total->dtype); }
 };
 
-using Program = std::variant<SweepProgram, SkinnyProgram, TileProgram, MatrixProgram, TiledProgram>;
+// A Triton program sums a tile of the result, `depth` steps at a time.
+struct DotSchedule {
+  int rows;
+  int columns;
+  int depth;
+  int warps;
+  int stages;
+  int group;           // How many tiles lie above one another in the order of the programs.
+  bool is_transposed;  // The right factor is tl.dot's first operand, which need not go through shared memory.
+};
+
+struct DotProgram {
+  MatrixForm form;
+  DotSchedule schedule;
+  Expr total;                 // The variable that the stores are written over.
+  std::vector<Store> stores;  // Over the batch, m and n.
+  bool left_is_rounded = false;
+};
+
+using Program =
+    std::variant<SweepProgram, SkinnyProgram, TileProgram, MatrixProgram, DotProgram, TiledProgram>;
 
 // One way to compute a group.
 struct Candidate {

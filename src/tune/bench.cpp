@@ -59,8 +59,10 @@ Reference reference_for(const Group& group, const std::string& architecture,
     if (slot.value >= 0) reference.ranges.push_back(slot.range);
   }
   // Tensor cores cut off digits as they add. That is far below the operands' own precision, which these lack.
-  if (group.tiled && group.tiled->arithmetic == Arithmetic::kNarrow && is_float(group.tiled->operand_type))
-    reference.allowance = epsilon_of(DType::kF16) / 16;
+  const auto is_narrow = [](const auto& form) {
+    return form && form->arithmetic == Arithmetic::kNarrow && is_float(form->operand_type);
+  };
+  if (is_narrow(group.tiled) || is_narrow(group.matrix)) reference.allowance = epsilon_of(DType::kF16) / 16;
   return reference;
 }
 

@@ -65,12 +65,27 @@ def scan_as_accurately_as_hardware() -> None:
     ScanOps.cumsum = cumsum
 
 
+def multiply_bfloat16_as_numbers() -> None:
+    """The interpreter holds bfloat16 as integers, and its dot multiplies those."""
+    from triton.runtime.interpreter import InterpreterBuilder
+
+    original = InterpreterBuilder.create_dot
+
+    def create_dot(builder: Any, a: Any, b: Any, *rest: Any) -> Any:
+        if a.dtype == tl.bfloat16:
+            a, b = (builder.cast_impl(each, tl.float32) for each in (a, b))
+        return original(builder, a, b, *rest)
+
+    InterpreterBuilder.create_dot = create_dot
+
+
 IS_INTERPRETED = triton.knobs.runtime.interpret
 if IS_INTERPRETED:
     libdevice = InterpretedMath()
     round_as_hardware_does()
     keep_comparisons_boolean()
     scan_as_accurately_as_hardware()
+    multiply_bfloat16_as_numbers()
 
 
 class TritonKernels:

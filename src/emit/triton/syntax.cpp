@@ -144,13 +144,16 @@ std::string address_text(const std::string& pointer, Expr offset, const std::str
                      (missing & 2) != 0 ? " + 0 * column" : "");
 }
 
-std::string load_text(Expr access, const std::string& pointer, const std::vector<std::string>& inputs) {
+std::string raw_load_text(Expr access, const std::string& pointer, const std::vector<std::string>& inputs) {
   const bool is_byte_float = is_float(access->stored) && size_of(access->stored) == 1;
   const std::string mask =
       fmt::format(", {}, other={}", without_parentheses(inputs[1]), is_byte_float ? "0.0" : "0");
-  const std::string loaded =
-      fmt::format("tl.load({}{})", address_text(pointer, access[0], inputs[0], access[1]->axes),
-                  access[1].is_constant(1) ? "" : mask);
+  return fmt::format("tl.load({}{})", address_text(pointer, access[0], inputs[0], access[1]->axes),
+                     access[1].is_constant(1) ? "" : mask);
+}
+
+std::string load_text(Expr access, const std::string& pointer, const std::vector<std::string>& inputs) {
+  const std::string loaded = raw_load_text(access, pointer, inputs);
   return access->stored == access->dtype ? loaded : converted(loaded, type_of(access));
 }
 

@@ -15,6 +15,8 @@ std::string_view type_name(DType dtype);  // "tl.float32"
 // The expression, given the text of its inputs. Anything with an operator comes in parentheses.
 std::string text_of(Expr expr, const std::vector<std::string>& inputs);
 std::string load_text(Expr access, const std::string& pointer, const std::vector<std::string>& inputs);
+std::string raw_load_text(Expr access, const std::string& pointer,
+                          const std::vector<std::string>& inputs);  // As stored.
 
 // A block of pointers that varies with `row` and `column` wherever `offset` or `companion` does, as Triton
 // requires of the mask and the values that go with it.

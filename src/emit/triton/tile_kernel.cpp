@@ -70,7 +70,10 @@ class TileKernelWriter {
     } else {
       for (const Sweep& sweep : in_order_of_need(padded_.sweeps)) write_sweep(sweep);
     }
-    return wrapped();
+    EmittedKernel emitted = wrap_as_triton_kernel(code_, functions_, context_);
+    emitted.blocks = ceil_div(program_.sweeps.rows, tile_.rows);
+    emitted.threads = 32 * tile_.warps;
+    return emitted;
   }
 
  private:
@@ -262,34 +265,6 @@ class TileKernelWriter {
       bind_results(scan, running);
       write_stores(padded_.sweeps.stores);
     });
-  }
-
-  EmittedKernel wrapped() const {
-    EmittedKernel emitted{.kernel = {.name = context_.name, .headers = {"triton/device/platform.py"}},
-                          .blocks = ceil_div(program_.sweeps.rows, tile_.rows),
-                          .threads = 32 * tile_.warps};
-    Texts parameters;
-    for (const auto& [slot, pointer] : code_.used_pointers()) {
-      parameters.push_back(pointer);
-      emitted.slots.push_back(slot);
-    }
-    Texts sizes;
-    for (int symbol = 0; symbol < context_.symbol_count; ++symbol)
-      sizes.push_back("\"" + parameters.emplace_back(fmt::format("size{}", symbol)) + "\"");
-    const auto calls = [&](std::string_view helper) {
-      return code_.text().find(helper) != std::string::npos;
-    };
-    if (calls("_div(") || calls("_rem(") || calls("_mod("))
-      emitted.kernel.headers.emplace_back("triton/device/division.py");
-    if (calls("or_nan(")) emitted.kernel.headers.emplace_back("triton/device/extremes.py");
-    std::string comment;
-    for (const std::string& line : split(context_.comment, '\n'))
-      comment += line.empty() ? "" : "#" + line.substr(2) + "\n";
-    emitted.kernel.source =
-        fmt::format("{}{}@triton.jit{}\ndef {}({}):\n{}\n", functions_, comment,
-                    sizes.empty() ? "" : fmt::format("(do_not_specialize=[{}])", join(sizes, ", ")),
-                    context_.name, join(parameters, ", "), code_.text());
-    return emitted;
   }
 
   const TileProgram& program_;

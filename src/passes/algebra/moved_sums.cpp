@@ -10,6 +10,7 @@
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
+#include "passes/masks.h"
 
 namespace fusewright {
 namespace {

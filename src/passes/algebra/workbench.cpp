@@ -7,6 +7,7 @@
 #include "ir/arithmetic.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
+#include "passes/masks.h"
 #include "passes/products.h"
 
 namespace fusewright {
@@ -14,21 +15,10 @@ namespace {
 
 constexpr int kDeepestAffineStep = 48;
 
-void add_conjuncts(Expr condition, std::vector<Expr>& conditions) {
-  if (condition.is(Op::kAnd)) {
-    for (const Expr part : condition->operands) add_conjuncts(part, conditions);
-  } else if (std::ranges::count(conditions, condition) == 0) {
-    conditions.push_back(condition);
-  }
-}
-
 Expr without_masks(Expr expr, std::vector<Expr>& conditions) {
-  while (expr.is(Op::kSelect) && (expr[1].is_constant(0) || expr[2].is_constant(0))) {
-    const bool is_swapped = expr[1].is_constant(0);
-    add_conjuncts(is_swapped ? logical_not(expr[0]) : expr[0], conditions);
-    expr = expr[is_swapped ? 2 : 1];
-  }
-  return expr;
+  const auto [mask, value] = split_mask(expr);
+  add_conjuncts(mask, conditions);
+  return value;
 }
 
 bool loads_value(Expr expr, int64_t value) {
@@ -37,10 +27,6 @@ bool loads_value(Expr expr, int64_t value) {
 }
 
 }  // namespace
-
-Expr all_of(const std::vector<Expr>& conditions) {
-  return std::accumulate(conditions.begin(), conditions.end(), boolean(true), std::bit_and());
-}
 
 Expr product_of(Expr first, const std::vector<Expr>& others) {
   return std::accumulate(others.begin(), others.end(), first, std::multiplies());

@@ -26,7 +26,6 @@ struct AffineForm {
   std::vector<Origin> origins;  // Of the Maps on the way, from the product onwards.
 };
 
-Expr all_of(const std::vector<Expr>& conditions);
 Expr product_of(Expr first, const std::vector<Expr>& others);
 
 class AlgebraWorkbench {

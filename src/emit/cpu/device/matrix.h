@@ -28,15 +28,16 @@ struct MatrixTiling {
   }
 
   // `left_row` gives part of a row, where it lies or in the space that it is handed.
-  template <class Index, class LeftRow, class PackRight, class Finish>
-  static void run(i64 first_block, i64 end_block, Index rows, Index columns, Index depth, LeftRow left_row,
-                  PackRight pack_right, Finish finish) {
+  template <class Index, class DepthOf, class LeftRow, class PackRight, class Finish>
+  static void run(i64 first_block, i64 end_block, Index rows, Index columns, DepthOf depth_of,
+                  LeftRow left_row, PackRight pack_right, Finish finish) {
     const i64 blocks_down = (rows + kBlockRows - 1) / kBlockRows;
     const i64 blocks_across = (columns + kBlockColumns - 1) / kBlockColumns;
     alignas(64) T panels[kPanels][kSlice * kPanelColumns] = {};
     alignas(64) T spare_rows[kRegisterRows][kSlice];
     for (i64 block = first_block; block < end_block; ++block) {
       const Index batch = block / blocks_down / blocks_across;
+      const Index depth = depth_of(batch);
       const Index top = block / blocks_across % blocks_down * kBlockRows;
       const Index first = block % blocks_across * kBlockColumns;
       const int height = minimum<Index>(kBlockRows, rows - top);

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/expr.h"
+
+namespace fusewright {
+
+// An expression as select(mask, value, 0), under all the selects of that kind around it.
+struct Masked {
+  Expr mask;
+  Expr value;
+};
+
+Masked split_mask(Expr expr);
+
+// Appends the parts of a conjunction that `conditions` lacks.
+void add_conjuncts(Expr condition, std::vector<Expr>& conditions);
+Expr all_of(const std::vector<Expr>& conditions);
+
+}  // namespace fusewright
