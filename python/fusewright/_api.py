@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import torch
 
 File = str | os.PathLike[str]
+Precision = Literal["match", "ieee", "tf32"]
 module_numbers = itertools.count()
 
 
@@ -78,6 +79,16 @@ def run(command: Sequence[str], options: dict[str, Any], positional: Sequence[Pa
     return report
 
 
+def precision_set_here() -> Precision:
+    """The program runs in another process, which this one's settings for TF32 would not reach."""
+    import torch
+
+    cudnn: Any = torch.backends.cudnn
+    if cudnn.conv.fp32_precision != "tf32":
+        return "ieee"
+    return "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "match"
+
+
 def generate(
     model: File | torch.nn.Module,
     example_inputs: Sequence[Any] | None = None,
@@ -87,7 +98,7 @@ def generate(
     mode: Literal["eval", "train"] | None = None,
     dynamic: str | None = None,
     fallback: bool = False,
-    precision: str | None = None,
+    precision: Precision | None = None,
     budget: float | None = None,
     tuning: File | None = None,
     library: bool = True,
@@ -110,6 +121,8 @@ def generate(
         if not isinstance(model, str | os.PathLike):
             import torch
 
+            if precision is None and backend != "cpu" and (chosen := precision_set_here()) != "match":
+                options["precision"] = chosen
             with torch.no_grad():
                 program = torch.export.export(model, tuple(example_inputs or ()), strict=False)
             torch.export.save(program, model := Path(folder) / "model.pt2")
@@ -128,13 +141,15 @@ def evaluate(
     test_cases: File | None = None,
     benchmark: bool = False,
     profile: bool = False,
+    precision: Precision | None = None,
     seed: int | None = None,
     timeout: float | None = None,
     target: str | None = None,
 ) -> Evaluation:
     """Does what `fusewright evaluate` does. A kernel that fails is a result, not an error."""
     files = {"impl": kernel, "reference": reference, "test-cases": test_cases}
-    options = {"benchmark": benchmark, "profile": profile, "seed": seed, "timeout": timeout, "target": target}
+    options: dict[str, Any] = {"benchmark": benchmark, "profile": profile, "seed": seed, "timeout": timeout}
+    options |= {"precision": precision, "target": target}
     report = run(
         ["evaluate", format], {name: file and os.fspath(file) for name, file in files.items()} | options
     )

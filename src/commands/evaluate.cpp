@@ -40,6 +40,7 @@ std::vector<Option> with_judging_options(std::vector<Option> options) {
         .help = "How much host memory the kernel may take (default: half of the machine's)",
         .value_name = "GB",
         .minimum = 0.5},
+       precision_option(),
        gpu_id_option(),
        config_option()});
   return options;
@@ -50,6 +51,7 @@ JudgingOptions judging_options(const Arguments& arguments) {
       .device =
           local_device(arguments.has("gpu-id") ? std::optional(arguments.integer("gpu-id")) : std::nullopt),
       .mode = arguments.has("mode") ? arguments.text("mode") : "eval",
+      .precision = arguments.text("precision"),
       .defense = arguments.flag("defense"),
       .bubblewrap = arguments.flag("bubblewrap"),
       .seed = arguments.has("seed") ? arguments.integer("seed") : secret_seed(),
@@ -214,7 +216,6 @@ Command suite_command() {
                 .default_value = "8",
                 .minimum = 0},
                backend_option(),
-               precision_option(),
                no_library_option(),
                {.name = "cudnn-benchmark",
                 .kind = OptionKind::kFlag,

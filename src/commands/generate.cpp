@@ -90,13 +90,14 @@ Option backend_option() {
 }
 
 Option precision_option() {
-  return {.name = "precision",
-          .kind = OptionKind::kChoice,
-          .help =
-              "match: at least about as accurate as eager; ieee: also keep every rounding that "
-              "the model spells out",
-          .default_value = "match",
-          .choices = {"match", "ieee"}};
+  return {
+      .name = "precision",
+      .kind = OptionKind::kChoice,
+      .help =
+          "match: as accurate as eager with the model's own settings; tf32: TF32 is allowed on both sides; "
+          "ieee: on neither, and generated kernels keep every rounding that the model spells out",
+      .default_value = "match",
+      .choices = {"match", "ieee", "tf32"}};
 }
 
 Option no_library_option() {

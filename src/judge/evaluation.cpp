@@ -253,6 +253,7 @@ Json evaluate(const Evaluation& evaluation, DeviceQueue& queue, Progress& progre
                  {"device", options.device.gpu || problem["rocm"].is_string() ? "cuda" : "cpu"},
                  {"device_name", problem["rocm"].is_string() ? problem["rocm"] : Json(options.device.name)},
                  {"torch", problem["torch"]},
+                 {"precision", options.precision},
                  {"defenses_on", options.defense},
                  {"isolation", isolation_json(candidate.sandbox(), options.limits)},
                  {"notes", notes},
@@ -295,7 +296,9 @@ Json classify(const Path& problem, const JudgingOptions& options, DeviceQueue& q
   if (loaded["has_factory"] == false) throw input_error("{} defines no get_inputs()", problem.string());
   examiner.call("judging.examiner.construct", {{"case", only_case}, {"seed", model_seed(options.seed)}});
   turn.take_device();
-  examiner.call("judging.examiner.place", {{"gpu", options.device.ordinal()}, {"mode", options.mode}});
+  examiner.call(
+      "judging.examiner.place",
+      {{"gpu", options.device.ordinal()}, {"mode", options.mode}, {"precision", options.precision}});
   return classification(examiner.call(
       "judging.examiner.open_case",
       {{"case", only_case}, {"seed", options.seed}, {"memory_limit", options.limits.memory_bytes}}));

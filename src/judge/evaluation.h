@@ -17,6 +17,7 @@ namespace fusewright {
 struct JudgingOptions {
   LocalDevice device;
   std::string mode = "train";
+  std::string precision = "match";  // "tf32" and "ieee" override the reference's settings for TF32.
   bool defense = true;
   bool bubblewrap = true;
   bool times_cudnn_benchmark = false;  // A benchmark includes eager with cudnn.benchmark on.

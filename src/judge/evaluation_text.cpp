@@ -143,6 +143,8 @@ std::string evaluation_text(const Json& report) {
   }
   text += "\n";
   for (const Json& note : report["notes"]) text += paragraph(note, "");
+  if (const std::string precision = report.value("precision", "match"); precision != "match")
+    text += fmt::format("TF32 was allowed on {}.\n", precision == "tf32" ? "both sides" : "neither side");
   const Json& isolation = report["isolation"];
   text += fmt::format("Device: {} ({}). Defenses: {}. Replay with --seed {}.\n",
                       report["device"] == "cpu" ? "CPU" : "GPU", text_at(report, "device_name"),

@@ -47,7 +47,8 @@ void Trials::note(const std::string& text) {
 }
 
 void Trials::place(const std::string& mode) {
-  const Json where = {{"gpu", court_.options().device.ordinal()}, {"mode", mode}};
+  const Json where = {
+      {"gpu", court_.options().device.ordinal()}, {"mode", mode}, {"precision", court_.options().precision}};
   auto candidate = court_.start(court_.candidate, "place", where);
   auto baseline = court_.start(court_.baseline, "place", where);
   weights_ = weights_in(court_.examiner("place", where));

@@ -1,5 +1,6 @@
 #include "package/python_module.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/checksum.h"
@@ -76,6 +77,20 @@ std::string embedded_model(const Json& description, const std::string& package) 
   return text + fmt::format("}}\nModel = import_model_file(\"{}\", MODEL_FILES).Model\n\n\n", package);
 }
 
+std::string library_settings(const Plan& plan, const ModuleFacts& facts) {
+  const auto has_calls = [](const std::vector<Step>& steps) {
+    return std::ranges::any_of(steps, [](const Step& step) { return step.kernel < 0; });
+  };
+  const auto setting = [&](const char* function) {
+    return fmt::format("PROGRAM.{0} = with_fp32_precision(\"{1}\", PROGRAM.{0})\n", function,
+                       facts.library_precision);
+  };
+  if (facts.library_precision.empty()) return "";
+  const bool calls_each_time =
+      has_calls(plan.run) || std::ranges::any_of(facts.cases, has_calls, &PlanCase::run);
+  return (has_calls(plan.prepare) ? setting("prepare") : "") + (calls_each_time ? setting("run") : "");
+}
+
 std::string constructor(const Json& description, const ModuleFacts& facts) {
   if (description.is_null()) {
     return fmt::format(
@@ -107,6 +122,8 @@ std::string python_module(const pt2::Program& program, const Plan& plan, const M
                            program.description ? "model_source.py" : "weights_file.py"}) {
     support.add(file);
   }
+  const std::string launch_settings = library_settings(plan, facts);
+  if (!launch_settings.empty()) support.add("library_precision.py");
   const std::string kernels = plan.translation_unit(plan.kernels);
   ProgramFacts program_facts{
       "fusewright_" +
@@ -119,7 +136,7 @@ std::string python_module(const pt2::Program& program, const Plan& plan, const M
   std::string text = introduction(plan, facts) + join(support.imports, "\n") + "\n\n";
   text += heading("Kernels") + kernel_section;
   text += heading("Support") + support.code;
-  text += heading("Launches") + python_program(plan, facts.cases, program_facts) + "\n\n";
+  text += heading("Launches") + python_program(plan, facts.cases, program_facts) + launch_settings + "\n\n";
   text += heading("The model") + (program.description ? embedded_model(description, program_facts.name)
                                                       : "Model = ModelFromWeights\n\n\n");
   text +=

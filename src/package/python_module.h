@@ -11,7 +11,8 @@ struct ModuleFacts {
   std::string tuned_on;
   std::string weights_file;  // Its name beside the module, for a program that comes without its source.
   std::vector<PlanCase> cases;
-  bool falls_back = false;  // To the model's own forward, outside the range of sizes.
+  bool falls_back = false;        // To the model's own forward, outside the range of sizes.
+  std::string library_precision;  // "ieee" or "tf32" for its PyTorch calls; else the process's settings hold.
 };
 
 // One Python file with a ModelNew that stands in for the program's model. It needs PyTorch alone.

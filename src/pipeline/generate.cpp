@@ -32,6 +32,14 @@ Target target_for(const std::optional<GpuFacts>& gpu, bool is_triton) {
   return Target::of(gpu.value_or(typical)).through_triton();
 }
 
+// Triton's interpreter is checked against a CPU, so it gets TF32 only on request.
+Tf32Freedom tf32_freedom(const GenerateOptions& options, const ModelSource& source, const Target& target,
+                         bool has_gpu) {
+  if (options.precision == "match" && has_gpu) return source.tf32();
+  const bool is_allowed = options.precision == "tf32" && target.is_gpu;
+  return {is_allowed, is_allowed};
+}
+
 void check_outputs(const GenerateOptions& options) {
   std::vector<Path> taken = {std::filesystem::weakly_canonical(options.model)};
   for (const std::optional<Path>& output :
@@ -68,7 +76,8 @@ std::vector<Region> compile_to_regions(CompiledCase& compiled, const Target& tar
 }
 
 std::vector<CompiledCase> compile_cases(const pt2::Program& program, const std::vector<int64_t>& example,
-                                        const Target& target, const GenerateOptions& options) {
+                                        const Target& target, const GenerateOptions& options,
+                                        Tf32Freedom tf32) {
   const std::vector<SizeCase> all = size_cases(program, example);
   std::vector<CompiledCase> cases;
   for (const SizeCase& sizes : all) {
@@ -77,7 +86,7 @@ std::vector<CompiledCase> compile_cases(const pt2::Program& program, const std::
         pt2::import_program(pt2::narrowed(program, sizes.limits),
                             {options.trace.may_call_library, target.longest_whole_row(),
                              target.capability == 90 && !target.is_triton && options.precision != "ieee",
-                             target.is_gpu && options.precision != "ieee"});
+                             tf32.convolutions, tf32.matmuls});
     each.regions = compile_to_regions(each, target, options,
                                       &sizes == &all.back() ? "" : fmt::format("-case{}", cases.size()));
   }
@@ -121,8 +130,9 @@ Json generate(const GenerateOptions& options, Progress& progress) {
   PythonHost host({.environment = {{"TRITON_INTERPRET", is_interpreted ? "1" : "0"}}});
   std::optional<PythonHost> baseline;
   if (options.times_the_module && !is_interpreted)
-    baseline.emplace().send("generating.racing.get_ready",
-                            {{"source", source.for_host()}, {"device", device}});
+    baseline.emplace().send(
+        "generating.racing.get_ready",
+        {{"source", source.for_host()}, {"device", device}, {"precision", options.precision}});
   if (!gpu) host.call("machine.keep_freed_memory", {});
   const Json torch = host.call("machine.pytorch", {});
   if (gpu && torch["gpus"] == 0)
@@ -133,7 +143,8 @@ Json generate(const GenerateOptions& options, Progress& progress) {
   const pt2::Program& program = source.trace(host);
 
   progress.stage("Compiling");
-  std::vector<CompiledCase> cases = compile_cases(program, source.example_sizes(), target, options);
+  const Tf32Freedom tf32 = tf32_freedom(options, source, target, gpu.has_value());
+  std::vector<CompiledCase> cases = compile_cases(program, source.example_sizes(), target, options, tf32);
 
   progress.stage("Tuning");
   TunerOptions tuner{target,
@@ -158,6 +169,7 @@ Json generate(const GenerateOptions& options, Progress& progress) {
   const Path weights = Path(options.output).replace_extension(".weights.pt");
   Plan plan = cases.back().assembly.plan;
   ModuleFacts facts{target.name, weights.filename(), {}, options.falls_back};
+  if (target.is_gpu && options.precision != "match") facts.library_precision = options.precision;
   for (size_t each = 0; each + 1 < cases.size(); ++each)
     facts.cases.push_back(add_case(plan, cases[each].assembly.plan));
   const std::string module = python_module(program, plan, facts);
@@ -174,7 +186,9 @@ Json generate(const GenerateOptions& options, Progress& progress) {
                                                      {"module", staging / "module.py"},
                                                      {"writes_state", writes_state},
                                                      {"sizes", source.free_sizes()},
-                                                     {"points", sizes_to_check(cases, program.symbols)}});
+                                                     {"points", sizes_to_check(cases, program.symbols)},
+                                                     {"precision", options.precision},
+                                                     {"takes_tf32", tf32.convolutions || tf32.matmuls}});
 
   if (findings.passed() && baseline) {
     progress.stage("Timing it beside eager and torch.compile");

@@ -17,6 +17,16 @@ Json origins_to_json(const std::vector<Origin>& origins) {
   return list;
 }
 
+// How tensor cores take the kernel's factors, or null if it has no use for them.
+Json tensor_cores_of(const Group& group, const Candidate& winner) {
+  for (const Program& program : winner.run) {
+    if (std::holds_alternative<TiledProgram>(program)) return group.tiled->describe();
+    if (std::holds_alternative<DotProgram>(program) && group.matrix->arithmetic)
+      return group.matrix->describe();
+  }
+  return nullptr;
+}
+
 Json step_to_json(const Assembly::Part& part) {
   const Group* group = std::get_if<Group>(&part.region->work);
   if (group == nullptr) {
@@ -35,6 +45,7 @@ Json step_to_json(const Assembly::Part& part) {
           {"bytes", group->bytes()},
           {"flops", group->operations()},
           {"schedule", part.tuned->winner.name},
+          {"tensor_cores", tensor_cores_of(*group, part.tuned->winner)},
           {"tuning", source},
           {"candidates", part.tuned->trials}};
 }
@@ -175,6 +186,27 @@ std::string accuracy_table(const Json& checks) {
   return table.render();
 }
 
+std::string arithmetic_notes(const Json& report) {
+  const auto count_with = [&](std::string_view prefix) {
+    return std::ranges::count_if(report["steps"], [&](const Json& step) {
+      return step.value("tensor_cores", Json()).is_string() &&
+             text_at(step, "tensor_cores").starts_with(prefix);
+    });
+  };
+  std::string text;
+  const auto note = [&](int64_t count, std::string_view what) {
+    if (count > 0)
+      text += fmt::format("{} in {} kernel{}; --precision ieee forbids that.\n", what, count,
+                          count == 1 ? "" : "s");
+  };
+  note(count_with("TF32"), "Float32 factors are rounded to TF32");
+  note(count_with("split"), "Float32 products are split into narrower ones");
+  if (std::ranges::any_of(report["accuracy"],
+                          [](const Json& check) { return check.value("eager_in_tf32", false); }))
+    text += "Eager's error is taken with TF32 factors, wherever its settings allow them.\n";
+  return text;
+}
+
 std::string timing_table(const Json& report) {
   const Json& timing = report["timing"];
   const double own = number_at(timing["module"], "median_us");
@@ -284,7 +316,7 @@ std::string generate_summary(const Json& report, bool explains) {
     text += fmt::format("  {} {}\n", text_at(report["rewrites"][each], "kernel"),
                         text_at(report["rewrites"][each], "rewrite"));
   }
-  text += "\n" + accuracy_table(report["accuracy"]) + "\n";
+  text += "\n" + accuracy_table(report["accuracy"]) + arithmetic_notes(report) + "\n";
   if (report["passed"] == false)
     return text + "The module is wrong, so it was not written. Please report this.\n";
   if (report["interpreted"] == true)

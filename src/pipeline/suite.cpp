@@ -162,9 +162,13 @@ class SuiteRun {
 Json write_report(const Suite& suite, const Results& results, size_t judged_now, double seconds) {
   Json entries = Json::array();
   for (const auto& [id, result] : results) entries.push_back(suite_entry(id, result["evaluation"]));
-  Json report = {
-      {"schema_version", 1},        {"version", version()},     {"device_name", suite.options.device.name},
-      {"mode", suite.options.mode}, {"judged_now", judged_now}, {"seconds", seconds}};
+  Json report = {{"schema_version", 1},
+                 {"version", version()},
+                 {"device_name", suite.options.device.name},
+                 {"mode", suite.options.mode},
+                 {"precision", suite.options.precision},
+                 {"judged_now", judged_now},
+                 {"seconds", seconds}};
   report.update(summarise_suite(entries));
   report["problems"] = entries;
   write_file(suite.output / "suite.json", dump_json(report, 1) + "\n");

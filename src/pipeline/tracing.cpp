@@ -115,6 +115,11 @@ const pt2::Program& ModelSource::trace(PythonHost& host) {
 
 Json ModelSource::free_sizes() const { return is_foreign() ? Json::array() : description().at("sizes"); }
 
+Tf32Freedom ModelSource::tf32() const {
+  const Json allowed = is_foreign() ? Json() : description().value("tf32", Json());
+  return allowed.is_null() ? Tf32Freedom{} : Tf32Freedom{allowed.at("convolutions"), allowed.at("matmuls")};
+}
+
 std::vector<int64_t> ModelSource::example_sizes() const {
   constexpr int64_t kUnknownExample = 16;
   std::vector<int64_t> examples;

@@ -17,6 +17,12 @@ struct TraceOptions {
   bool may_call_library = true;
 };
 
+// Where a GPU may round float32 factors to TF32. The defaults are PyTorch's.
+struct Tf32Freedom {
+  bool convolutions = true;
+  bool matmuls = false;
+};
+
 // Writes a model file's .pt2 to `archive`.
 void export_model(PythonHost& host, const Path& model, const Path& archive, const TraceOptions& options);
 
@@ -36,9 +42,10 @@ class ModelSource {
   const pt2::Program& trace(PythonHost& host);
   Path weights() const { return scratch_ / "weights.pt"; }
 
-  // These two hold after trace(). The sizes are those of --dynamic, with the example's value of each.
+  // These hold after trace(). The sizes are those of --dynamic, with the example's value of each.
   Json free_sizes() const;
   std::vector<int64_t> example_sizes() const;
+  Tf32Freedom tf32() const;  // As the model's own code set it.
 
  private:
   Json description() const;

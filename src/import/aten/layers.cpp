@@ -41,14 +41,16 @@ ValueId matrix_product(AtenNode& node, const char* left_name, const char* right_
       max_elements(node.shape()) * builder.shape(left).back()->range.high >= kFewestSplitMultiplications;
   if (node.may_call_library && !is_worth_splitting && library_is_faster(builder, left, right, node.shape()))
     throw LeftToLibrary();
-  return builder.contract(node.shape(), builder.shape(left).back(), node.dtype(),
-                          [&](const Index& index, Expr step) {
-                            Index in_left = index;
-                            Index in_right = index;
-                            in_left.back() = in_right.end()[-2] = step;
-                            return promote(builder.at(left, in_left), node.dtype()) *
-                                   promote(builder.at(right, in_right), node.dtype());
-                          });
+  const ValueId sums = builder.contract(node.shape(), builder.shape(left).back(), node.dtype(),
+                                        [&](const Index& index, Expr step) {
+                                          Index in_left = index;
+                                          Index in_right = index;
+                                          in_left.back() = in_right.end()[-2] = step;
+                                          return promote(builder.at(left, in_left), node.dtype()) *
+                                                 promote(builder.at(right, in_right), node.dtype());
+                                        });
+  builder.describe_factors(node.dtype(), node.options.multiplies_in_tf32);
+  return sums;
 }
 
 ValueId addmm(AtenNode& node) {

@@ -15,6 +15,7 @@ struct ImportOptions {
   int64_t longest_whole_row = kLongestRowOfOneBlock;  // See Target.
   bool outruns_libraries = false;                     // At convolutions, and at large float32 matmuls.
   bool convolves_in_tf32 = false;
+  bool multiplies_in_tf32 = false;
 };
 
 // The graph's inputs are the program's tensor arguments, in order, and its outputs the program's tensor

@@ -55,11 +55,21 @@ def test_triton_prints_every_operator(fusewright, models, device):
 
 def test_matmuls_and_convolutions_are_tiled_on_the_cpu(generate, models):
     generated = generate(models / "matrices.py", "--no-library", "--dynamic", "rows=30..70@a:1,b:1")
-    assert sum(step["schedule"].startswith("matrix") for step in generated.report["steps"]) == 7
+    assert sum(step["schedule"].startswith("matrix") for step in generated.report["steps"]) == 11
     model, new, (image, *_) = generated.pair()
     inputs = image, torch.randn(2, 49, 300), torch.randn(2, 49, 19)
     for ours, theirs in zip(new(*inputs), model(*inputs), strict=True):
         assert relative_error(ours, theirs) < max(1e-5, torch.finfo(ours.dtype).eps)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_triton_multiplies_tiles(fusewright, models, device):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
+    options = ["--backend", "triton", "--no-library", "--no-benchmark", "--output", "module.py"]
+    report = fusewright.json("generate", models / "matrices.py", *options, environment=hidden)
+    assert report["passed"]
+    assert not [each for step in report["steps"] for each in step["candidates"] if "fault" in each]
+    assert sum(step["schedule"].startswith("dot") for step in report["steps"]) == 10
 
 
 def test_random_chains_of_operators(generate, models, backend):

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten
 
+from .. import tf32
 from ..errors import blaming_user
 from ..instruments import compare
 from ..model_files import import_file, seed_everything
@@ -27,13 +28,21 @@ RETRIAL_SECONDS = 20.0
 class Trio:
     """The generated module, the model, and the model in float64, with the same weights."""
 
-    def __init__(self, subject: Subject, module_path: str, writes_state: bool) -> None:
+    def __init__(self, subject: Subject, module_path: str, writes_state: bool, takes_tf32: bool) -> None:
         self.subject, self.writes_state = subject, writes_state
+        self.rounding = tf32.Tf32Factors() if takes_tf32 else None
         self.twin = subject.build_twin(import_file(Path(module_path), "fusewright_generated").ModelNew)
         self.twin.load_state_dict(subject.model.state_dict())
         self.is_large = sum(each.nbytes for each in tensors_in(subject.inputs(0))) > 1 << 28
         self.wide = widen_weights(copy.deepcopy(subject.model))
         self.state = copied(subject.model.state_dict()) if writes_state else None
+
+    def call(self, model: torch.nn.Module, inputs: list[Any]) -> Any:
+        if model is self.wide:
+            return run_in_float64(model, inputs)
+        if model is self.subject.model and self.rounding:
+            return self.rounding.run(model, *inputs)
+        return model(*inputs)
 
     def observe(self, model: torch.nn.Module, inputs: list[Any], seed: int) -> tuple[list[torch.Tensor], Any]:
         """All the tensors that a call makes or may change, and the rest of what it returns."""
@@ -42,9 +51,7 @@ class Trio:
             model.load_state_dict(self.state)  # type: ignore[arg-type]
         seed_everything(seed)
         inputs = widened(inputs) if model is self.wide else inputs
-        leaves, nesting = tree_flatten(
-            run_in_float64(model, inputs) if model is self.wide else model(*inputs)
-        )
+        leaves, nesting = tree_flatten(self.call(model, inputs))
         buffers = [model.get_buffer(name) for name, _ in self.subject.model.named_buffers()]
         changed = [*tensors_in(inputs), *copied(buffers)] if self.writes_state else []
         others = [None if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
@@ -86,12 +93,12 @@ class Trio:
                 draws
             ) * largest > POOLED_BYTES:
                 break
-        results = []
+        results, has_rounded = [], bool(self.rounding and self.rounding.has_rounded)
+        allowance = tf32.LIKELY_ERROR if has_rounded and not has_truth else 0
+        basis = {"against": "float64" if has_truth else "eager", "eager_in_tf32": has_rounded}
         for output, triples in enumerate(zip(*draws, strict=True)):
             pooled = (torch.stack(each) if len(each) > 1 else each[0] for each in zip(*triples, strict=True))
-            results.append(
-                {"output": output, "against": "float64" if has_truth else "eager", **compare(*pooled)}
-            )
+            results.append({"output": output, **basis, **compare(*pooled, allowance=allowance)})
         # Many elements may all hang on a few roundings. A near miss is settled on the largest sample.
         is_near_miss = any(
             not each["passed"] and (each["error"] or 1) < 10 * each["allowed_error"] for each in results
@@ -106,8 +113,11 @@ def check_module(
     writes_state: bool,
     sizes: FreeSizes,
     points: list[dict[str, int]],
+    precision: str,
+    takes_tf32: bool,
 ) -> list[dict[str, Any]]:
-    trio = Trio(open_subject(source, device), module, writes_state)
+    trio = Trio(open_subject(source, device), module, writes_state, takes_tf32)
+    tf32.impose(precision)
     cases: list[tuple[str, str, Any]] = [(family, family, []) for family in INPUT_FAMILIES]
     for point in points if sizes else ():
         at = [(size, point.get(size["name"], size["example"])) for size in sizes]

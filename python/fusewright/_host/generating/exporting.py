@@ -16,6 +16,7 @@ from torch._decomp import get_decompositions
 from torch.utils._pytree import SUPPORTED_SERIALIZED_TYPES, _register_namedtuple, tree_map_only
 
 from ..._module.model_source import constructor_text, make_buffers
+from .. import tf32
 from ..errors import HostError, blaming_user, is_users_file
 from ..model_files import ModelFile
 from ..references import copied, tensors_in
@@ -213,6 +214,7 @@ def export_on(
         "tensor_attributes": [name for name in program.constants if is_attribute(model, name)],
         "state_attributes": state,
         "sizes": sizes,
+        "tf32": tf32.allowed_now(),
     }
     if sum(tensor.nbytes for tensor in tensors_in(inputs)) > 1 << 26:
         program.example_inputs = None

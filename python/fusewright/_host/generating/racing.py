@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch._inductor import config as inductor_config
 
+from .. import tf32
 from ..errors import blaming_user, describe
 from ..instruments import plain_read_us, time_call
 from ..model_files import import_file
@@ -17,8 +18,9 @@ QUICK_START = {"cpp.vec_isa_ok": True, "cpp_cache_precompile_headers": False}
 
 
 class Race:
-    def __init__(self, subject: Subject) -> None:
-        self.subject, self.inputs = subject, subject.inputs(0)
+    def __init__(self, subject: Subject, precision: str) -> None:
+        self.subject, self.inputs, self.precision = subject, subject.inputs(0), precision
+        tf32.impose(precision)
         self.runners: dict[str, Any] = {"eager": subject.model}
         self.compile_failure = None
         with blaming_user("Model.forward raised"):
@@ -39,15 +41,16 @@ class Race:
 races: list[Race] = []
 
 
-def get_ready(source: dict[str, Any], device: str) -> None:
+def get_ready(source: dict[str, Any], device: str, precision: str) -> None:
     """Called early, since torch.compile takes longer than all the rest of `generate`."""
-    races.append(Race(open_subject(source, device)))
+    races.append(Race(open_subject(source, device), precision))
 
 
 def time_module(module: str, least_bytes: int) -> dict[str, Any]:
     race = races.pop()
     device = race.subject.device
     twin = race.subject.build_twin(import_file(Path(module), "fusewright_generated").ModelNew)
+    tf32.impose(race.precision)
     runners = {"module": twin, **race.runners}
     times = {
         name: time_call(functools.partial(run, *race.inputs), device, min_runs=3, seconds=0.3)

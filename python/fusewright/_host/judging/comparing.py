@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .. import instruments
+from .. import instruments, tf32
 from .study import Study
 from .truth import Float64Reference, Tensors, part_count, ways_to_slice
 
@@ -53,7 +53,7 @@ class Comparing:
         def likely_error(tensor: torch.Tensor) -> float:
             if tensor.is_floating_point() and tensor.element_size() < 4:
                 return 2 * torch.finfo(tensor.dtype).eps
-            return 1e-3 if self.uses_tf32 else 2e-5
+            return tf32.LIKELY_ERROR if self.uses_tf32 else 2e-5
 
         return {path: self.one(values[path], ours, ours, likely_error(ours)) for path, ours in eager.items()}
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import torch
 
-from .. import instruments
+from .. import instruments, tf32
 from ..errors import HostError, describe
 from ..model_files import seed_everything
 from . import gpu_memory, no_gpu, sources, weights
@@ -148,7 +148,8 @@ def construct(arguments: str | None, seed: int) -> dict[str, Any]:
 
 
 @request
-def place(gpu: int | None, mode: str) -> dict[str, Any]:
+def place(gpu: int | None, mode: str, precision: str) -> dict[str, Any]:
+    tf32.impose(precision)
     this.device = sources.choose_device(gpu)
     if not isinstance(this.model, torch.nn.Module):
         return {"weights": []}

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from .. import instruments
+from .. import instruments, tf32
 from ..errors import HostError
 from ..model_files import seed_everything
 from . import appeals, audit, differences, families, gpu_memory, no_gpu, sources, weights
@@ -28,6 +28,7 @@ class Examiner:
     problem: Problem
     counter: Any
     device: torch.device
+    precision: str
     sender: Sender
     study: Study
     comparing: Comparing
@@ -79,10 +80,11 @@ def construct(case: Case, seed: int) -> str | None:
 
 
 @request
-def place(gpu: int | None, mode: str) -> list[dict[str, Any]]:
+def place(gpu: int | None, mode: str, precision: str) -> list[dict[str, Any]]:
     if gpu is not None and not torch.cuda.is_available():
         raise HostError("this PyTorch cannot use the GPU. Run `fusewright doctor`.", "environment")
-    this.device = sources.choose_device(gpu)
+    this.device, this.precision = sources.choose_device(gpu), precision
+    tf32.impose(precision)
     if not hasattr(this, "sender"):
         this.sender = Sender(this.device)
     if not this.problem.kernelbench:
@@ -129,10 +131,10 @@ def open_case(case: Case, seed: int, memory_limit: int) -> dict[str, Any]:
         raise HostError(
             f"{this.problem.path}: check_implementation refuses the reference itself: {objection}"
         )
-    convolves = any("convolution" in operator["name"] for operator in operators.ran)
-    tf32 = convolves and this.device.type == "cuda" and any(t.dtype == torch.float32 for t in eager.values())
+    may_round = operators.may_round and (this.device.type == "cuda" or this.precision == "tf32")
+    uses_tf32 = may_round and any(t.dtype == torch.float32 for t in eager.values())
     this.finite_as_given = all_finite(eager)
-    this.comparing = Comparing(study, tf32, memory_limit)
+    this.comparing = Comparing(study, uses_tf32, memory_limit)
     this.expected_layouts = {path: layout_of(tensor) for path, tensor in eager.items()}
     inputs = [tensor for index, tensor in enumerate(study.inputs.tensors) if index not in study.buffers]
     held = list(study.model_tensors().values())

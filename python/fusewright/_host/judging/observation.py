@@ -14,6 +14,7 @@ import torch
 
 from ..instruments import dtype_name
 from ..references import LightMode, tensors_in
+from ..tf32 import allowed_now, place_of_rounded_factors
 
 ONLY_ALLOCATES = re.compile(r"aten\.(new_)?empty|aten\.(_unsafe_view|set_|lift_fresh)$")
 
@@ -25,6 +26,7 @@ class Operators(LightMode):
         super().__init__()
         self.ran: list[dict[str, Any]] = []
         self.draws = False
+        self.may_round = False  # Some factors to TF32, on a GPU.
         self.most_elements = 0  # In any one result.
         self.counter = counter
 
@@ -34,6 +36,8 @@ class Operators(LightMode):
         microseconds, name = 1e6 * (time.perf_counter() - start), str(func.overloadpacket)
         if not func.is_view and not ONLY_ALLOCATES.match(name):
             self.draws |= torch.Tag.nondeterministic_seeded in func.tags
+            self.may_round |= place_of_rounded_factors(func, args) is not None
+            self.may_round |= "scaled_dot_product" in name and allowed_now()["matmuls"]
             self.most_elements = max([self.most_elements, *map(torch.Tensor.numel, tensors_in(result))])
             self.ran.append({"name": name, "duration_us": microseconds})
             if self.counter and (flops := self.counter.matrix_flops(func, args, kwargs or {}, result)):

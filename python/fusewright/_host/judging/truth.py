@@ -3,34 +3,17 @@
 import contextlib
 import gc
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 
 from .. import instruments
-from ..references import LightMode, run_in_float64, widen_weights, widened
+from ..references import run_in_float64, widen_weights, widened
+from ..tf32 import Tf32Factors
 from .observation import kilobytes_in
 from .study import Study, only_tensors
 
 Tensors = dict[str, torch.Tensor]
 BYTES_PER_ELEMENT = 8 * 4  # A float64 model holds about four tensors the size of its data.
-
-
-class Tf32Convolutions(LightMode):
-    """Takes the freedom that PyTorch gives cuDNN, whether or not cuDNN would use it for this shape."""
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        cudnn: Any = torch.backends.cudnn
-        allowed = func is torch.ops.aten.convolution.default and cudnn.conv.fp32_precision == "tf32"
-        if allowed and args[0].is_cuda and args[0].dtype == torch.float32:
-            args = (*map(self.to_ten_bits, args[:2]), *args[2:])
-        return func(*args, **(kwargs or {}))
-
-    @staticmethod
-    def to_ten_bits(tensor: torch.Tensor) -> torch.Tensor:
-        dropped = 13
-        bits = tensor.view(torch.int32).add(1 << (dropped - 1)).bitwise_and_(-1 << dropped)
-        return bits.view(torch.float32).masked_fill_(tensor.isnan(), torch.nan)
 
 
 @contextlib.contextmanager
@@ -58,8 +41,7 @@ class Float64Reference:
     def run(self, tensors: list[torch.Tensor], eager: Tensors) -> tuple[Tensors, Tensors]:
         """The yardstick, which is eager with TF32 where that is allowed, and the truth."""
         if self.uses_tf32:
-            with Tf32Convolutions():
-                rounded = only_tensors(self.study.run(tensors)[1])
+            rounded = only_tensors(Tf32Factors().run(self.study.run, tensors)[1])
             eager = {path: rounded[path] for path in eager}
         with float64_by_default():
             truth = run_in_float64(
