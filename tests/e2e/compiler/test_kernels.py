@@ -59,7 +59,8 @@ def test_matmuls_and_convolutions_are_tiled_on_the_cpu(generate, models):
     model, new, (image, *_) = generated.pair()
     inputs = image, torch.randn(2, 49, 300), torch.randn(2, 49, 19)
     for ours, theirs in zip(new(*inputs), model(*inputs), strict=True):
-        assert relative_error(ours, theirs) < max(1e-5, torch.finfo(ours.dtype).eps)
+        bound = max(1e-5, torch.finfo(ours.dtype).eps) if ours.is_floating_point() else 0
+        assert relative_error(ours, theirs) <= bound
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
