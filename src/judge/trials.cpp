@@ -47,7 +47,8 @@ void Trials::note(const std::string& text) {
 }
 
 void Trials::place(const std::string& mode) {
-  const Json where = {{"gpu", court_.options().device.ordinal()}, {"mode", mode}};
+  const Json where = {
+      {"gpu", court_.options().device.ordinal()}, {"mode", mode}, {"precision", court_.options().precision}};
   auto candidate = court_.start(court_.candidate, "place", where);
   auto baseline = court_.start(court_.baseline, "place", where);
   weights_ = weights_in(court_.examiner("place", where));
@@ -334,8 +335,7 @@ void Trials::observe() {
     at_.family = "given";
     draw();
     const Json order = court_.order_for(court_.candidate);
-    seen =
-        court_.ask(court_.candidate, "observe", {{"order", order}, {"compiled", false}, {"listing", true}});
+    seen = court_.ask(court_.candidate, "observe", {{"order", order}, {"form", "plain"}, {"listing", true}});
   } catch (const Failure&) {
     if (!court_.candidate.process->alive()) throw;
     return;  // Some honest code cannot run under a dispatch mode.
