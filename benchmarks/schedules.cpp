@@ -19,7 +19,7 @@
 namespace fusewright {
 namespace {
 
-constexpr size_t kCandidatesOfSweeps = 2;
+constexpr size_t kCandidatesOfSweeps = 3;
 
 struct KernelTrials {
   std::string title;

@@ -95,10 +95,10 @@ int PlanBuilder::add_buffer(Buffer buffer) {
 
 Step PlanBuilder::emit_step(const Program& program, const Candidate& candidate, const Placement& placement,
                             bool packs_weights) {
-  const bool is_helper =
-      packs_weights || (&program != &candidate.run.back() && !std::holds_alternative<TiledProgram>(program));
   const Slot& made = candidate.slots[slot_made_by(program)];
-  const bool clears = is_helper && made.value >= 0;
+  const bool is_early = &program != &candidate.run.back() && !std::holds_alternative<TiledProgram>(program);
+  const bool clears = is_early && made.value >= 0 && &program == &candidate.run.front();
+  const bool is_helper = packs_weights || (is_early && made.value < 0);
   const std::string name = fmt::format("{}_k{}",
                                        clears      ? "clear"
                                        : is_helper ? "make_" + identifier_from(made.name)

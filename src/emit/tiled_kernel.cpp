@@ -26,14 +26,16 @@ struct ThreadGrid {
   int across;
   int down;
 
-  // The one that leaves the fewest idle, of those where at least `least` neighbours stay together.
-  static ThreadGrid over(int threads, int first, int second, int least) {
+  // The one that leaves the fewest idle, of those where at least `least` neighbours stay together. Of equals,
+  // the narrowest in which a thread has no more than `wanted` turns across.
+  static ThreadGrid over(int threads, int first, int second, int least, int wanted = 0) {
     ThreadGrid best{threads, 1};
     const auto turns = [&](ThreadGrid grid) {
       return ceil_divide(first, grid.across) * ceil_divide(second, grid.down);
     };
     for (int across = threads - least; across >= least; across -= least) {
-      if (threads % across == 0 && turns({across, threads / across}) < turns(best))
+      const bool wins_ties = ceil_divide(first, across) <= wanted;
+      if (threads % across == 0 && turns({across, threads / across}) < turns(best) + (wins_ties ? 1 : 0))
         best = {across, threads / across};
     }
     return best;
@@ -52,13 +54,19 @@ class TiledKernelWriter {
 
   EmittedKernel write() {
     code_.line("using Tiling = {}_tiling;", context_.name);
+    if (program_.condition) code_.line("if (!({})) return;", code_.value(program_.condition));
     open_function("stages_of", "");
     code_.line("return int({});", code_.value(program_.stages));
     code_.close(";");
     write_operand("left", program_.left, program_.layout.zeros);
     write_operand("right", program_.right, -1);
     write_steps();
-    open_function("finish", ", const Sums<Tiling>& sums");
+    open_function("finish", ", Sums<Tiling>& sums");
+    std::vector<Store> stores = program_.stores();
+    if (program_.scaled) {
+      write_unscaling(*program_.scaled);
+      stores.push_back(program_.scaled->doubt);
+    }
     program_.in_shared ? write_finish(*program_.in_shared) : write_finish(*program_.in_registers);
     code_.close(";");
     if (schedule_.is_specialised) {
@@ -71,7 +79,7 @@ class TiledKernelWriter {
 
     context_.comment = tiling_text() + context_.comment;
     EmittedKernel emitted =
-        wrap_as_kernel(code_, program_.stores(), 128 * (schedule_.warpgroups + schedule_.is_specialised),
+        wrap_as_kernel(code_, stores, 128 * (schedule_.warpgroups + schedule_.is_specialised),
                        context_, 1, schedule_.resident_blocks);
     std::vector<std::string>& headers = emitted.kernel.headers;
     headers.insert(headers.end(), {"cuda/device/fragments.cuh", "cuda/device/tiled.cuh"});
@@ -236,6 +244,13 @@ class TiledKernelWriter {
     code_.close(";");
   }
 
+  void write_unscaling(const ScaledGuard& guard) {
+    write_function("is_used = [](int row)", {{guard.row, "row"}}, guard.is_used);
+    write_function("scale_of = [=](int column)", {{guard.column, "column"}}, guard.scale);
+    code_.line("if (unscale_and_doubt<Tiling>(sums, {:.1f}f, is_used, scale_of)) *{} = 1;", guard.smallest_sure,
+               code_.pointer(guard.doubt.slot));
+  }
+
   void write_finish(const RegisterEpilogue& epilogue) {
     code_.open(fmt::format("const auto store = [=](int row, int column, const {} (&totals)[{}])", sum_type_,
                            epilogue.run));
@@ -278,19 +293,16 @@ class TiledKernelWriter {
     code_.bind(epilogue.piece, "piece");
     const int pixels = extent_of(epilogue.pixel);
     const int columns = extent_of(epilogue.column);
-    const ThreadGrid grid =
-        ThreadGrid::over(128 * schedule_.warpgroups, pixels, columns, pixels < 32 ? 8 : 32);
-    code_.line("#pragma unroll 1");
-    code_.open(fmt::format("for (int pixel = thread % {0}; pixel < {1}; pixel += {0})", grid.across, pixels));
-    code_.bind(epilogue.pixel, "pixel");
-    if (!epilogue.pixel_is_inside.is_constant(1))
-      code_.line("if (!({})) continue;", code_.value(epilogue.pixel_is_inside));
-    // A read may rely on the column's being inside.
-    std::vector<Expr> offsets;
-    for (const Store& store : sweeps.stores) offsets.push_back(store.offset);
-    code_.hoist(offsets, {epilogue.column, sweeps.column()});
+    // A thread takes a few pixels at once, so that what belongs to a column is fetched once for them all.
     const int64_t work = operation_count(sweeps.expressions()) * sweeps.columns->range.high;
-    code_.line("#pragma unroll {}", work < 24 ? 8 : work < 200 ? 4 : 1);
+    const int wanted = work < 40 ? 8 : work < 200 ? 4 : 1;
+    const ThreadGrid grid =
+        ThreadGrid::over(128 * schedule_.warpgroups, pixels, columns, pixels < 32 ? 8 : 32, wanted);
+    const int64_t batches = ceil_divide(pixels, grid.across * wanted);
+    const int64_t together = ceil_divide(pixels, grid.across * batches);
+    code_.line("#pragma unroll 1");
+    code_.open(fmt::format("for (int first = 0; first < {}; first += {})", pixels, grid.across * together));
+    code_.line("#pragma unroll {}", std::max<int64_t>(1, wanted / together));
     code_.open(fmt::format("for (int turn = 0; turn < {}; ++turn)", ceil_divide(columns, grid.down)));
     code_.line("const int column = {};",
                grid.down == 1 ? "turn" : fmt::format("turn * {} + thread / {}", grid.down, grid.across));
@@ -298,7 +310,27 @@ class TiledKernelWriter {
     if (columns % grid.down != 0) code_.line("if (column >= {}) break;", columns);
     if (!epilogue.column_is_inside.is_constant(1))
       code_.line("if (!({})) break;", code_.value(epilogue.column_is_inside));
+    const bool can_repeat = substitute(epilogue.pixel_is_inside, epilogue.pixel, 0).is_constant(1);
+    std::vector<Expr> reads = find_all(Op::kRead, sweeps.expressions());
+    std::erase_if(reads, [&](Expr access) {
+      return !can_repeat || access->has_variable || access.depends_on(epilogue.pixel) ||
+             access.depends_on(sweeps.column());
+    });
+    code_.values(reads);
+
+    code_.line("#pragma unroll");
+    code_.open(fmt::format("for (int each = 0; each < {}; ++each)", together));
+    code_.line("int pixel = first + each * {0} + unsigned(thread) % {0};", grid.across);
+    code_.bind(epilogue.pixel, "pixel");
+    if (batches * together * grid.across > pixels) code_.line("pixel = minimum(pixel, {});", pixels - 1);
+    if (!epilogue.pixel_is_inside.is_constant(1)) {
+      // Doing the first pixel again is cheaper than a branch, around which nothing can be interleaved.
+      code_.open("");
+      code_.line("if (!({})) {};", code_.value(epilogue.pixel_is_inside), can_repeat ? "pixel = 0" : "continue");
+      code_.close();
+    }
     write_row_serially(code_, context_, sweeps);
+    code_.close();
     code_.close();
     code_.close();
     code_.close(";");

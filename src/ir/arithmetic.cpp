@@ -216,6 +216,10 @@ Expr operator-(Expr a) {
 
 Expr logical_not(Expr a) { return a.is(Op::kNot) ? a[0] : folded({Op::kNot, DType::kBool, {a}}); }
 
+bool is_math(Expr expr, std::string_view function) {
+  return expr.is(Op::kMath) && math_functions()[expr->payload].name == function;
+}
+
 Expr math(std::string_view function, Expr a) {
   const auto found = std::ranges::find(math_functions(), function, &MathFunction::name);
   FUSEWRIGHT_CHECK(found != math_functions().end() && is_float(a->dtype), "there is no {} of {}", function,

@@ -47,6 +47,7 @@ inline Expr is_nan(Expr a) { return logical_not(equal(a, a)); }
 inline Expr in_range(Expr index, Expr extent) { return less_equal(0, index) & less(index, extent); }
 
 Expr math(std::string_view function, Expr a);
+bool is_math(Expr expr, std::string_view function);
 Expr select(Expr condition, Expr if_true, Expr if_false);
 
 // To the compute type of `dtype`, without rounding to `dtype` itself.

@@ -114,7 +114,8 @@ std::span<const MathFunction> math_functions() {
       {"tanh", ::tanh, 20},     {"asinh", ::asinh, 50},
       {"acosh", ::acosh, 50},   {"atanh", ::atanh, 40},
       {"erf", ::erf, 25},       {"erfc", ::erfc, 40},
-      {"lgamma", ::lgamma, 80},
+      {"lgamma", ::lgamma, 80}, {"rough_exp2", ::exp2, 3},
+      {"rough_reciprocal", [](double x) { return 1 / x; }, 3},
   };
   return functions;
 }

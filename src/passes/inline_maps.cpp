@@ -67,14 +67,22 @@ class Inliner {
         usage_(usage_of_values(graph)),
         fixed_(fixed_values(graph)),
         inlined_(graph.values.size()),
-        is_reduction_(graph.values.size()) {}
+        is_reduction_(graph.values.size()),
+        is_in_tiles_(graph.values.size()) {}
 
-  void run() {
+  void run(const std::function<bool(const Node&)>& is_tiled) {
     for (Node& node : graph_.nodes) {
       substitute_operands(node);
       for (const ValueId result : node.results)
         is_reduction_[result] = node.kind == NodeKind::kReduce || node.kind == NodeKind::kScan;
-      if (node.kind == NodeKind::kMap && should_inline(node)) inlined_[node.results[0]] = &node;
+      if (node.kind != NodeKind::kMap) {
+        if (node.reduced.size() > 1 && is_tiled && is_tiled(node)) is_in_tiles_[node.results[0]] = true;
+      } else if (should_inline(node)) {
+        inlined_[node.results[0]] = &node;
+      } else {
+        is_reduction_[node.results[0]] = follows(node, is_reduction_);
+        is_in_tiles_[node.results[0]] = follows(node, is_in_tiles_);
+      }
     }
     remove_dead_nodes(graph_);
   }
@@ -92,6 +100,24 @@ class Inliner {
     for (Expr& body : node.body) body = without_unreachable_branches(body);
     merge_origins(origins, node.origins);
     node.origins = std::move(origins);
+  }
+
+  // Whether the node reads a marked value of its own size, and so can join the kernel that makes it.
+  bool follows(const Node& node, const std::vector<bool>& marks) const {
+    return std::ranges::any_of(operands_of(node), [&](ValueId operand) {
+      return marks[operand] && elements_of(graph_, operand) == elements_of(graph_, node.results[0]);
+    });
+  }
+
+  // A convolution's kernel can do this, and then store only what is left.
+  bool pools_tiles(const Node& node) const {
+    const std::vector<Expr> loads = find_all(Op::kLoad, node.body);
+    const auto is_from_tiles = [&](Expr loaded) { return is_in_tiles_[loaded->payload]; };
+    const auto window = static_cast<double>(std::ranges::count_if(loads, is_from_tiles));
+    if (window < 2) return false;
+    const auto source = static_cast<ValueId>((*std::ranges::find_if(loads, is_from_tiles))->payload);
+    return window * elements_of(graph_, node.results[0]) <= elements_of(graph_, source) &&
+           std::ranges::none_of(loads, [&](Expr loaded) { return !is_from_tiles(loaded) && !fixed_[loaded->payload]; });
   }
 
   bool should_inline(const Node& node) const {
@@ -120,13 +146,12 @@ class Inliner {
       return operations < kOperationsWorthPreparing || widens_its_operands(graph_, node) ||
              std::ranges::any_of(operands, is_code);
     }
+    if (pools_tiles(node)) return false;
     if (usage.evaluations <= elements) return true;
 
     // These two join a neighbour's kernel when they are stored, so storing costs no launch.
     const auto is_as_large = [&](ValueId operand) { return elements_of(graph_, operand) == elements; };
-    if (std::ranges::any_of(operands,
-                            [&](ValueId operand) { return is_reduction_[operand] && is_as_large(operand); }))
-      return false;
+    if (follows(node, is_reduction_)) return false;
     if (usage.readers > 1 && std::ranges::count_if(operands, is_as_large) > 2) return false;
 
     const double read = operand_bytes(graph_, node);
@@ -141,7 +166,8 @@ class Inliner {
   const std::vector<Usage> usage_;
   const std::vector<bool> fixed_;
   std::vector<const Node*> inlined_;
-  std::vector<bool> is_reduction_;
+  std::vector<bool> is_reduction_;  // Or stored by the kernel of one.
+  std::vector<bool> is_in_tiles_;   // Likewise, for a convolution on tensor cores.
 };
 
 }  // namespace
@@ -151,6 +177,8 @@ bool widens_its_operands(const Graph& graph, const Node& node) {
          static_cast<double>(graph.max_bytes(node.results[0])) > 1.25 * operand_bytes(graph, node);
 }
 
-void inline_maps(Graph& graph, const Target& target) { Inliner(graph, target).run(); }
+void inline_maps(Graph& graph, const Target& target, const std::function<bool(const Node&)>& is_tiled) {
+  Inliner(graph, target).run(is_tiled);
+}
 
 }  // namespace fusewright

@@ -45,7 +45,10 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
   stage("merge", merge_duplicate_nodes);
   stage("views", see_through_views);
   stage("outputs", give_outputs_their_own_values);
-  stage("inline", [&](Graph&) { inline_maps(graph, options.target); });
+  stage("inline", [&](Graph&) {
+    inline_maps(graph, options.target, [&](const Node& node) { return find_tiled(node).has_value(); });
+    simplify_functions(graph);
+  });
   stage("split", [&](Graph&) {
     split_reductions(graph, options.target, [&, find = contraction_finder()](const Node& node) {
       return find(node) || find_matrix(node) || find_tiled(node);

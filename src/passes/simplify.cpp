@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 #include <unordered_map>
 
@@ -82,6 +83,20 @@ bool some_condition_always_holds(const std::vector<Expr>& conditions) {
     if (evaluator[any].integer == 0) return false;
   }
   return true;
+}
+
+// tanh(log(1 + e)) is n / (n + 2) for n = e * (e + 2). A softplus becomes linear before n can overflow, and
+// after tanh has reached 1.
+Expr tanh_of_softplus(Expr expr, const std::vector<Expr>& inputs) {
+  if (!is_math(expr, "tanh") || !inputs[0].is(Op::kSelect)) return {};
+  const Expr softplus = inputs[0];
+  const Expr x = softplus[1];
+  const Expr is_linear = softplus[0];
+  if (!is_linear.is(Op::kLess) || !is_linear[0].is(Op::kConstant) || is_linear[1] != x ||
+      std::abs(is_linear[0].as_double() - 30) > 10 || softplus[2] != math("log1p", math("exp", x)))
+    return {};
+  const Expr n = math("exp", x) * (math("exp", x) + 2);
+  return select(is_linear, real(1, x->dtype), n / (n + 2));
 }
 
 }  // namespace
@@ -177,6 +192,11 @@ void give_outputs_their_own_values(Graph& graph) {
     }
     taken.push_back(output.value);
   }
+}
+
+void simplify_functions(Graph& graph) {
+  Rewriter simplify(tanh_of_softplus);
+  for (Node& node : graph.nodes) node.body = simplify(node.body);
 }
 
 Expr without_unreachable_branches(Expr expr) {

@@ -17,7 +17,7 @@ namespace fusewright {
 
 namespace {
 
-constexpr size_t kMostTensorCoreCandidates = 14;
+constexpr size_t kMostTensorCoreCandidates = 16;
 
 std::vector<std::pair<std::string, Program>> named_programs(const Sweeps& sweeps,
                                                             const std::vector<Slot>& slots,

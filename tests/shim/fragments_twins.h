@@ -50,6 +50,14 @@ static thread_local Barrier numbered_barriers[16];
 
 }  // namespace shim
 
+template <class Element>
+inline unsigned narrow_both(float first, float second) {
+  return narrow<Element>(first).bits | unsigned(narrow<Element>(second).bits) << 16;
+}
+
+inline float rough_exp2f(float x) { return x < -126 ? 0 : exp2f(x); }
+inline float rough_reciprocalf(float x) { return fabsf(x) > 0x1p126f ? 0 : 1 / x; }
+
 inline unsigned vote_in_warp(bool yes) {
   unsigned votes = unsigned(yes) << threadIdx.x % 32;
   for (int distance = 1; distance < 32; distance *= 2) votes |= exchange_in_warp(votes, distance);

@@ -97,7 +97,7 @@ void add_arithmetic(Lowerings& table) {
   unary(table, "sign", [](Expr x) { return x->dtype == DType::kBool ? x : sign_of(x); });
   unary(table, "reciprocal", [](Expr x) { return 1 / x; });
   for (const MathFunction& function : math_functions()) {
-    if (function.name == "fabs") continue;
+    if (function.name == "fabs" || function.name.starts_with("rough_")) continue;
     // Only the roundings have integer results, and they leave an integer as it is.
     unary(table, function.name == "rint" ? "round.default" : function.name,
           [&function](Expr x) { return is_float(x->dtype) ? math(function.name, x) : x; });

@@ -65,13 +65,26 @@ class BoxSearch {
 }  // namespace
 
 double store_efficiency(const TiledProblem& problem, const std::vector<int>& box) {
-  if (problem.form.columns_are_neighbours) return 1;
-  const RowGroup& last = problem.row_groups.back();
-  const double interleaved =
-      problem.form.dimensions[last.members.back()].phases() / static_cast<double>(last.phases());
-  if (box.back() >= last.extent->range.high) return 1 / interleaved;
-  const double run = box.back() * last.phases();
-  return run / (run + 8) / interleaved;
+  const std::optional<TileEpilogue>& epilogue = problem.group.epilogue;
+  const bool shrinks = epilogue && std::ranges::none_of(epilogue->sweeps.stores, [&](const Store& store) {
+    return store.offset.depends_on(epilogue->sweeps.column());
+  });
+  if (problem.form.columns_are_neighbours || shrinks) return 1;
+  int64_t run = 1;
+  int64_t line = 1;
+  for (size_t each = box.size(); each-- > 0;) {
+    const RowGroup& rows = problem.row_groups[each];
+    const size_t dimension = rows.members.back();
+    const int interleaved = problem.form.dimensions[dimension].phases() / rows.phases();
+    if (interleaved > 1 && run == 1) return 0.5 / interleaved;
+    line *= problem.form.shape[dimension]->range.high;
+    if (interleaved > 1) break;
+    run = std::min(line, run * box[each] * rows.phases());
+    if (box[each] < rows.extent->range.high) break;
+  }
+  // Where two blocks write parts of one sector, the memory has to read it.
+  const double lost = run % 8 == 0 && line % 8 == 0 ? 8 : 64;
+  return static_cast<double>(run) / (static_cast<double>(run) + lost);
 }
 
 std::vector<int> best_box(const TiledProblem& problem, int rows, bool in_patches) {

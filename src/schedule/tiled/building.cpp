@@ -9,43 +9,17 @@
 #include "ir/shape.h"
 #include "schedule/sweeps.h"
 #include "schedule/tiled/epilogues.h"
+#include "schedule/tiled/helpers.h"
 
 namespace fusewright {
 namespace {
 
-// A row's largest element is scaled to between 2^14 and 2^15. Two halves then hold 22 bits of any element
-// down to 2^-18 of that, and still 18 bits at 2^-22.
-constexpr int kScaledExponent = 14;
-constexpr double kWidestSureSpread = 0x1p22;
-// Scales within these bounds cannot make a sum overflow or vanish on its way back.
-constexpr double kLargestSplit = 0x1p90;
-constexpr double kSmallestSplit = 0x1p-66;
-
-Shape extents_along(const Index& axes) {
-  Shape extents;
-  for (const Expr each : axes) extents.push_back(each == 0 ? 1 : each[0]);
-  return extents;
-}
-
-// See finish_split() in cuda/device/tiled.cuh.
-Expr scale_from(Expr largest, Expr smallest) {
-  const auto number = [](double value) { return real(value, DType::kF32); };
-  const Expr exponent = to_bits(largest, DType::kF32, DType::kU32) & integer(0x7f800000, DType::kU32);
-  const Expr power = from_bits(exponent, DType::kF32) * number(std::ldexp(1, -kScaledExponent));
-  const Expr can_split = less(largest, number(kLargestSplit)) & less(number(kSmallestSplit), largest);
-  return select(can_split, select(less(smallest * number(kWidestSureSpread), largest), -power, power),
-                select(equal(largest, 0), number(0), number(-INFINITY)));
-}
-
-// The inverse of a power of two, which is finite for zero.
-Expr inverse_of_scale(Expr scale) {
-  const Expr exponent = to_bits(scale, DType::kF32, DType::kU32) & integer(0x7f800000, DType::kU32);
-  return from_bits(integer(0x7f000000, DType::kU32) - exponent, DType::kF32);
-}
+// The least float16. It is added to each scaled element but zero, so that none is rounded away.
+constexpr double kLeastHalf = 0x1p-24;
 
 class TiledBuilder {
  public:
-  TiledBuilder(const TiledProblem& problem, const TiledSchedule& schedule, const Target& target)
+  TiledBuilder(const TiledProblem& problem, const TiledSchedule& schedule, const Target& target, Candidate& candidate)
       : problem_(problem),
         form_(problem.form),
         schedule_(schedule),
@@ -53,11 +27,13 @@ class TiledBuilder {
         layout_(problem, schedule),
         tile_(problem, schedule, layout_),
         lane_(axis(kDepthLaneAxis, problem.lanes)),
-        candidate_{"", problem.group.slots} {}
+        candidate_(candidate),
+        helpers_(candidate, target) {}
 
-  Candidate build() {
+  // Scaled operands raise the flag when their sums are in doubt. With any others, it is the condition to run.
+  void build(std::optional<int> flag_slot) {
     TiledProgram program{schedule_, layout_, form_.arithmetic, form_.operand_type, problem_.column_tiles};
-    program.tiles = element_count(extents_along(tile_.all()));
+    program.tiles = element_count(extents_of_axes(tile_.all()));
     program.tile = axis(kTileAxis, program.tiles);
     program.blocks = schedule_.is_specialised
                          ? minimum(program.tiles, target_.processors * schedule_.resident_blocks)
@@ -83,12 +59,16 @@ class TiledBuilder {
     }
     if (form_.arithmetic == Arithmetic::kSplit)
       program.in_registers->guard = split_guard(*program.in_registers);
+    if (flag_slot && form_.arithmetic == Arithmetic::kScaled) {
+      program.scaled = scaled_guard(*flag_slot);
+    } else if (flag_slot) {
+      program.condition = less(0, read(*flag_slot, DType::kI32, 0, boolean(true)));
+    }
     program.left = left_operand();
     program.right = right_operand(program.in_registers ? program.in_registers->run : 2);
     candidate_.run.emplace_back(std::move(program));
     if (adding) candidate_.run.emplace_back(sweep_programs(*adding, candidate_.slots, target_)[0]);
     if (problem_.group.epilogue) candidate_.slots[problem_.group.epilogue->slot].count = 1;
-    return std::move(candidate_);
   }
 
  private:
@@ -100,23 +80,11 @@ class TiledBuilder {
     Expr at(Expr place) const { return substitute(scale, line, place); }
   };
 
-  int add_slot(const std::string& name, DType dtype, Expr count) {
-    candidate_.slots.push_back({.name = name, .dtype = dtype, .count = count, .is_written = true});
-    return static_cast<int>(candidate_.slots.size()) - 1;
-  }
-
-  void add_helper(const FactorTraits& traits, Sweeps sweeps, std::optional<SweepSchedule> schedule = {}) {
-    sweeps.guard_reads(candidate_.slots);
-    (traits.is_fixed ? candidate_.prepare : candidate_.run)
-        .emplace_back(schedule ? SweepProgram{sweeps, *schedule}
-                               : sweep_programs(sweeps, candidate_.slots, target_)[0]);
-  }
-
   // Makes the tiled kernel store each part's sums, and gives the kernel that adds them in a fixed order.
   Sweeps adding_parts(std::vector<Store>& stores) {
     const Sweeps& whole = problem_.group.sweeps;
     const Expr total = whole.reductions[0].results[0];
-    const int slot = add_slot("parts", total->dtype, whole.rows * schedule_.parts);
+    const int slot = helpers_.add_slot("parts", total->dtype, whole.rows * schedule_.parts);
     stores = {{slot, tile_.part * whole.rows + whole.row(), total}};
     Sweeps adding = whole;
     adding.columns = schedule_.parts;
@@ -125,42 +93,34 @@ class TiledBuilder {
     return adding;
   }
 
-  Scales measured(const FactorTraits& traits, Expr count,
-                  const std::function<Expr(Expr line, Expr k)>& factor) {
-    const Index lines = {tile_.batch, tile_.variant, axis(kPositionAxis, count)};
-    const Shape extents = extents_along(lines);
-    const Expr all_lines = element_count(extents);
+  Scales measured(const FactorTraits& traits, Expr count, const std::function<Expr(Expr line, Expr k)>& factor) {
+    const Expr line = axis(kPositionAxis, count);
     const Expr depth = problem_.variants == 1 ? tile_.depth() : Expr(problem_.deepest);
-    const int64_t workers = target_.processors * (traits.along_depth ? 8 : 2048);
-    const int64_t parts = std::clamp<int64_t>(workers / all_lines->range.high, 1,
-                                              ceil_divide(problem_.deepest, traits.along_depth ? 16384 : 64));
-    const Expr length = parts == 1 ? depth : ceil_div(depth, 32 * parts) * 32;
-    const Expr largest = variable(0, DType::kF32);
-    const Expr smallest = variable(1, DType::kF32);
-    const auto extremes = [&](Expr large, Expr small) {
-      return std::vector<Reduction>{{simple_monoid(Op::kMax, DType::kF32), {large}, {largest}},
-                                    {simple_monoid(Op::kMin, DType::kF32), {small}, {smallest}}};
-    };
+    return {line, helpers_.measure(traits, {tile_.batch, tile_.variant, line}, depth, std::bind_front(factor, line))};
+  }
 
-    Sweeps sweeps{all_lines * parts, length};
-    const Expr size = substitute(math("fabs", factor(lines[2], axis(kTermAxis, length * parts))),
-                                 concatenated(lines, {axis(kTermAxis, length * parts)}),
-                                 concatenated(unflatten(sweeps.row() % all_lines, extents),
-                                              {sweeps.row() / all_lines * length + sweeps.column()}));
-    sweeps.reductions = extremes(size, select(equal(size, 0), real(INFINITY, DType::kF32), size));
-    if (parts > 1) {
-      const int slot = add_slot("extremes", DType::kF32, sweeps.rows * 2);
-      sweeps.stores = {{slot, sweeps.row(), largest}, {slot, sweeps.rows + sweeps.row(), smallest}};
-      add_helper(traits, sweeps);
-      sweeps = {all_lines, parts};
-      const Expr place = sweeps.column() * all_lines + sweeps.row();
-      sweeps.reductions = extremes(read(slot, DType::kF32, place, boolean(true)),
-                                   read(slot, DType::kF32, all_lines * parts + place, boolean(true)));
-    }
-    const int slot = add_slot("scales", DType::kF32, all_lines);
-    sweeps.stores = {{slot, sweeps.row(), scale_from(largest, smallest)}};
-    add_helper(traits, sweeps);
-    return {lines[2], read(slot, DType::kF32, flatten(lines, extents), boolean(true))};
+  ScaledGuard scaled_guard(int flag_slot) {
+    row_scales_ = {0, helpers_.sample(form_, flag_slot)};
+    const Expr line = axis(kPositionAxis, form_.count(&TiledDimension::columns));
+    column_scales_ = {line, helpers_.measure(problem_.right, {tile_.batch, line}, tile_.rights_in_column(),
+                                             [&](Expr k) { return tile_.any_right(line, k); })};
+    ScaledGuard guard{.row = axis(kTileRowAxis, schedule_.rows()),
+                      .is_used = boolean(true),
+                      .column = axis(kTileColumnAxis, schedule_.columns),
+                      // A sum's error from elements that lost digits is at most about 2^-11 of this.
+                      .smallest_sure = 4 * std::sqrt(problem_.deepest * std::ssize(problem_.taps[0]) + 1),
+                      .doubt = {flag_slot, 0, integer(1, DType::kI32)}};
+    const Index in_box = tile_.in_box(guard.row);
+    for (size_t each = 0; each < in_box.size(); ++each)
+      guard.is_used = guard.is_used & less(in_box[each], schedule_.box[each]);
+    guard.scale = row_scales_->scale * math("fabs", column_scales_->at(tile_.column_at(guard.column)));
+    return guard;
+  }
+
+  Expr scaled(Expr element, Expr scale) const {
+    const Expr product = element * inverse_of_scale(scale);
+    if (form_.arithmetic == Arithmetic::kSplit) return product;
+    return select(equal(element, 0), element, product + real(kLeastHalf, DType::kF32));
   }
 
   SplitGuard split_guard(const RegisterEpilogue& epilogue) {
@@ -170,7 +130,7 @@ class TiledBuilder {
                               [&](Expr column, Expr k) { return tile_.right_at(column, {}, k); });
     const Expr row = tile_.rows_at({epilogue.row})[0];
     const Expr column = tile_.column_at(epilogue.any_column);
-    const Expr k = axis(kTermAxis, extents_along({tile_.stage})[0] * (schedule_.chunks * problem_.lanes));
+    const Expr k = axis(kTermAxis, extents_of_axes({tile_.stage})[0] * (schedule_.chunks * problem_.lanes));
     const Expr term = tile_.left_at({row}, {}, tile_.first_depth() + k) *
                       tile_.right_at(column, {}, tile_.first_depth() + k);
     return {row_scales_->at(row), column_scales_->at(column), with_guarded_reads({term}, candidate_.slots)[0],
@@ -204,7 +164,7 @@ class TiledBuilder {
     }
     const Index rows = tile_.rows_at(unflatten(operand.position, {layout_.halo.begin(), layout_.halo.end()}));
     operand.element = tile_.left_at(rows, taps, depth_at(operand.chunk % schedule_.chunks));
-    if (row_scales_) operand.element = operand.element * inverse_of_scale(row_scales_->at(rows[0]));
+    if (row_scales_) operand.element = scaled(operand.element, row_scales_->at(rows[0]));
     return loaded(operand, problem_.left, "rows");
   }
 
@@ -237,7 +197,7 @@ class TiledBuilder {
                                         place / 8 % (run / 2) * 2 + place % 2);
     operand.element =
         select(less_equal(0, chunk), tile_.right_at(column, taps, depth_at(maximum(chunk, 0))), 0);
-    if (column_scales_) operand.element = operand.element * inverse_of_scale(column_scales_->at(column));
+    if (column_scales_) operand.element = scaled(operand.element, column_scales_->at(column));
     return loaded(operand, problem_.right, "columns");
   }
 
@@ -255,24 +215,24 @@ class TiledBuilder {
   TileOperand staged(TileOperand operand, const FactorTraits& traits, const std::string& name) {
     Index outer = concatenated(tile_.all(), {tile_.stage});
     std::erase_if(outer, [&](Expr each) { return !operand.element.depends_on(each); });
-    const Expr first = flatten(outer, extents_along(outer)) * (operand.units * problem_.lanes);
-    const int slot = add_slot(name, form_.operand_type,
-                              element_count(extents_along(outer)) * (operand.units * problem_.lanes));
+    const Expr first = flatten(outer, extents_of_axes(outer)) * (operand.units * problem_.lanes);
+    const int slot = helpers_.add_slot(name, form_.operand_type,
+                              element_count(extents_of_axes(outer)) * (operand.units * problem_.lanes));
     const Expr offset = first + (operand.chunk * operand.pitch + operand.position) * problem_.lanes + lane_;
     Sweeps sweeps{.stores = {{slot, offset,
                               form_.arithmetic == Arithmetic::kTf32 ? form_.rounded(operand.element)
                                                                     : operand.element}}};
     if (problem_.pieces == 2) {
       sweeps.stores.push_back({slot,
-                               offset + extents_along({operand.chunk})[0] * (operand.pitch * problem_.lanes),
+                               offset + extents_of_axes({operand.chunk})[0] * (operand.pitch * problem_.lanes),
                                operand.element - cast(operand.element, form_.operand_type)});
     }
     const Index order =
         concatenated(outer, traits.along_depth ? Index{operand.position, operand.chunk, lane_}
                                                : Index{operand.chunk, operand.position, lane_});
-    sweeps.rows = element_count(extents_along(order));
-    sweeps.rewrite(Rewriter().replace(order, unflatten(sweeps.row(), extents_along(order))));
-    add_helper(traits, sweeps, SweepSchedule{.lanes = problem_.lanes, .row_threads = 256});
+    sweeps.rows = element_count(extents_of_axes(order));
+    sweeps.rewrite(Rewriter().replace(order, unflatten(sweeps.row(), extents_of_axes(order))));
+    helpers_.add(traits, sweeps, SweepSchedule{.lanes = problem_.lanes, .row_threads = 256});
     operand.element = read(slot, form_.operand_type, first, boolean(true));
     return operand;
   }
@@ -284,7 +244,8 @@ class TiledBuilder {
   const TiledLayout layout_;
   const TileCoordinates tile_;
   const Expr lane_;
-  Candidate candidate_;
+  Candidate& candidate_;
+  HelperKernels helpers_;
   std::optional<Scales> row_scales_;
   std::optional<Scales> column_scales_;
 };
@@ -292,7 +253,18 @@ class TiledBuilder {
 }  // namespace
 
 Candidate tiled_candidate(const TiledProblem& problem, const TiledSchedule& schedule, const Target& target) {
-  return TiledBuilder(problem, schedule, target).build();
+  Candidate candidate{"", problem.group.slots};
+  TiledBuilder(problem, schedule, target, candidate).build(std::nullopt);
+  return candidate;
+}
+
+Candidate scaled_candidate(const TiledProblem& problem, const TiledSchedule& schedule, const TiledProblem& in_tf32,
+                           const TiledSchedule& fallback, const Target& target) {
+  Candidate candidate{"", problem.group.slots};
+  const int flag_slot = HelperKernels(candidate, target).add_slot("doubt", DType::kI32, 1);
+  TiledBuilder(problem, schedule, target, candidate).build(flag_slot);
+  TiledBuilder(in_tf32, fallback, target, candidate).build(flag_slot);
+  return candidate;
 }
 
 }  // namespace fusewright

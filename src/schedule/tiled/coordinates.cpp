@@ -12,13 +12,13 @@ namespace {
 
 constexpr int64_t kRowBlocksTogether = 8;
 
+}  // namespace
+
 Shape extents_of_axes(const Index& axes) {
   Shape extents;
   for (const Expr each : axes) extents.push_back(each == 0 ? 1 : each[0]);
   return extents;
 }
-
-}  // namespace
 
 Expr looked_up(const std::vector<int>& table, Expr index) {
   const int slope = table.size() > 1 ? table[1] - table[0] : 0;
@@ -184,6 +184,23 @@ Expr TileCoordinates::left_at(const Index& rows, const Taps& taps, Expr k) const
 
 Expr TileCoordinates::right_at(Expr column, const Taps& taps, Expr k) const {
   return factor_at(problem_.form.right, Index(row_blocks.size(), 0), column, taps, k);
+}
+
+Expr TileCoordinates::any_right(Expr column, Expr which) const {
+  const TiledForm& form = problem_.form;
+  Index index = subscripts({}, column);
+  for (size_t each = 0; each < index.size(); ++each) {
+    index[each] = index[each] + which % form.dimensions[each].phases();
+    which = which / form.dimensions[each].phases();
+  }
+  return select(less(which, element_count(form.reduced)),
+                substitute(form.right, axes_over(concatenated(form.shape, form.reduced)),
+                           concatenated(index, unflatten(which, form.reduced))),
+                0);
+}
+
+Expr TileCoordinates::rights_in_column() const {
+  return element_count(problem_.form.reduced) * (problem_.variants * problem_.column_tiles);
 }
 
 Index TileCoordinates::rows_at(const Index& in_halo) const {

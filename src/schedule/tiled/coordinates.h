@@ -6,6 +6,8 @@
 
 namespace fusewright {
 
+Shape extents_of_axes(const Index& axes);
+
 // The entry of a table at an index.
 Expr looked_up(const std::vector<int>& table, Expr index);
 
@@ -38,6 +40,10 @@ class TileCoordinates {
   using Taps = std::vector<std::pair<Expr, Expr>>;
   Expr left_at(const Index& rows, const Taps& taps, Expr k) const;
   Expr right_at(Expr column, const Taps& taps, Expr k) const;
+
+  // Each element of the right factor that a column meets, whatever the phase, and how many there are.
+  Expr any_right(Expr column, Expr which) const;
+  Expr rights_in_column() const;
 
   // The rows and the column at places in the tile. Those past the end repeat the last.
   Index rows_at(const Index& in_halo) const;

@@ -14,7 +14,7 @@ namespace {
 // All of these are for one multiprocessor.
 constexpr double kClocksPerMicrosecond = 1700;
 constexpr double kSharedBytesPerClock = 128;
-constexpr double kCacheBytesPerClock = 34;
+constexpr double kCacheBytesPerClock = 30;
 constexpr double kInstructionsPerClock = 90;
 constexpr double kClocksOfLatency = 1100;
 
@@ -27,12 +27,13 @@ struct OperandCost {
 
   void add(const TiledProblem& problem, Loading loading, const FactorTraits& traits, double chunks) {
     const bool is_computed = loading == Loading::kComputed;
-    const double per_element = traits.along_depth ? 3 : 7;
-    cache_bytes += chunks * 16 * problem.pieces * (is_computed ? 1.3 : 1);
+    const double per_element = traits.along_depth ? 3 : 5;
+    const bool is_halved = is_computed && problem.form.arithmetic == Arithmetic::kScaled;
+    cache_bytes += chunks * 16 * (is_halved ? 2 : problem.pieces) * (is_computed ? 1.2 : 1);
     instructions +=
         loading == Loading::kStaged ? 0
         : is_computed               ? chunks * problem.lanes *
-                            (per_element + 3 * (problem.pieces - 1) + static_cast<double>(traits.operations))
+                            (per_element + (problem.form.operand_type == DType::kF16 ? 2 : 0) + static_cast<double>(traits.operations))
                       : chunks * 10;
   }
 };
@@ -103,11 +104,13 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
       std::max(0.0, static_cast<double>(group.bytes()) - problem.left.bytes - problem.right.bytes) / elements;
   const double memory_bytes_per_clock =
       0.85 * target.bytes_per_us / target.processors / kClocksPerMicrosecond;
+  const bool is_scaled = problem.form.arithmetic == Arithmetic::kScaled;
+  const double efficiency = store_efficiency(problem, schedule.box);
   const int finishing_warps = 4 * schedule.warpgroups * static_cast<int>(together);
   const double finishing =
-      std::max(results * (operations + (schedule.piece_columns > 0 ? 9 : 4)) / kInstructionsPerClock *
+      std::max(results * (operations + (schedule.piece_columns > 0 ? 7 : 4) + (is_scaled ? 4 : 0)) / kInstructionsPerClock *
                    std::max(1.0, 12.0 / finishing_warps),
-               results * stored / store_efficiency(problem, schedule.box) / (2 * memory_bytes_per_clock));
+               results * stored / (2 * memory_bytes_per_clock));
   const double starting = schedule.is_specialised ? 300 : 2 * kClocksOfLatency + loading;
   const double tile = together > 1 ? overlapped(overlapped(stages * stage, finishing),
                                                 (stages * stage + finishing + starting) / together)
@@ -119,13 +122,14 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
                             static_cast<double>(problem.form.count(&TiledDimension::batches)->range.high);
   const double adding =
       schedule.parts > 1 ? target.launch_us + target.microseconds(8 * elements * schedule.parts, 0) : 0;
-  return overlapped(in_turn * tile / kClocksPerMicrosecond,
-                    target.microseconds(static_cast<double>(group.bytes()), 0)) +
+  const double traffic = problem.left.bytes + problem.right.bytes + stored * elements / efficiency;
+  const double through_cache = in_turn * (stages * loads.cache_bytes + results * stored) / kCacheBytesPerClock;
+  return overlapped(std::max(in_turn * tile, through_cache) / kClocksPerMicrosecond, target.microseconds(traffic, 0)) +
          helper_microseconds(problem, schedule.left, problem.left,
                              16 * layout.left_units * all_stages / column_blocks, target) +
          helper_microseconds(problem, schedule.right, problem.right,
                              16 * layout.right_units * all_stages / row_blocks, target) +
-         adding + target.launch_us;
+         adding + target.launch_us * (is_scaled ? 4 : 1);
 }
 
 }  // namespace fusewright

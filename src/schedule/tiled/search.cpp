@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <map>
 #include <set>
 
@@ -13,11 +14,12 @@
 #include "schedule/tiled/boxes.h"
 #include "schedule/tiled/building.h"
 #include "schedule/tiled/estimates.h"
+#include "schedule/tiled/rough_math.h"
 
 namespace fusewright {
 namespace {
 
-constexpr size_t kMostTiledCandidates = 14;
+constexpr size_t kMostTiledCandidates = 16;
 constexpr std::array kInstructionColumns = {8, 16, 24, 32, 48, 64, 80, 96, 112, 128, 160, 192, 256};
 constexpr int kMostStages = 8;
 constexpr size_t kMostSteps = 96;
@@ -50,6 +52,7 @@ class TiledSearch {
   struct Found {
     double time;
     TiledSchedule schedule;
+    const TiledProblem* problem;
   };
 
   TiledSearch(const TiledProblem& problem, int halo_dimensions, const Target& target)
@@ -184,46 +187,74 @@ class TiledSearch {
                                schedule_.warpgroups,
                                schedule_.row_tiles,
                                schedule_.columns,
+                               int{schedule_.in_patches},
                                static_cast<int>(schedule_.left),
                                static_cast<int>(schedule_.right)};
-    Found& best = best_.try_emplace(family, time, schedule_).first->second;
-    if (time < best.time) best = {time, schedule_};
+    Found& best = best_.try_emplace(family, time, schedule_, &problem_).first->second;
+    if (time < best.time) best = {time, schedule_, &problem_};
   }
 
   const TiledProblem& problem_;
   const Target& target_;
   TiledSchedule schedule_;
-  std::map<std::array<int, 6>, Found> best_;
+  std::map<std::array<int, 7>, Found> best_;
 };
 
-}  // namespace
-
-std::vector<std::pair<double, Candidate>> tiled_candidates(const Group& group, const Target& target) {
+// The best schedule of each family, for each number of halos. They refer to the problems that this adds.
+std::vector<TiledSearch::Found> schedules_for(const Group& group, const Target& target,
+                                              std::deque<TiledProblem>& problems) {
   const TiledForm& form = *group.tiled;
-  std::vector<TiledProblem> problems;
-  std::vector<TiledSearch::Found> found;
   const auto windows =
       std::ranges::count_if(form.dimensions, [](const auto& each) { return each.window.has_value(); });
   // A split operand has a scale for each row, so its rows cannot be shared between taps.
   const bool has_taps =
       element_count(form.reduced) != form.reduced[0] && form.arithmetic != Arithmetic::kSplit;
+  std::vector<TiledSearch::Found> found;
   for (int halos = 0; halos <= (has_taps ? windows : 0); ++halos) {
     const TiledProblem& problem = problems.emplace_back(group, halos);
-    if (problem.holds_cells)
-      found = concatenated(std::move(found), TiledSearch(problem, halos, target).run());
+    if (problem.holds_cells) found = concatenated(std::move(found), TiledSearch(problem, halos, target).run());
   }
+  return found;
+}
+
+// The best that is a single launch of few blocks, and so costs next to nothing when it is not needed.
+std::optional<TiledSearch::Found> fallback_among(std::vector<TiledSearch::Found> found) {
+  std::erase_if(found, [](const TiledSearch::Found& each) {
+    const TiledSchedule& schedule = each.schedule;
+    return !schedule.is_specialised || schedule.parts > 1 ||
+           (schedule.left == Loading::kStaged && !each.problem->left.is_fixed) ||
+           (schedule.right == Loading::kStaged && !each.problem->right.is_fixed);
+  });
+  if (found.empty()) return std::nullopt;
+  return std::ranges::min(found, {}, &TiledSearch::Found::time);
+}
+
+}  // namespace
+
+std::vector<std::pair<double, Candidate>> tiled_candidates(const Group& exact, const Target& target) {
+  const Group group = with_rough_epilogue(exact);
+  std::deque<TiledProblem> problems;
+  std::vector<TiledSearch::Found> found = schedules_for(group, target, problems);
+  Group scaled = group;
+  scaled.tiled->arithmetic = Arithmetic::kScaled;
+  scaled.tiled->operand_type = DType::kF16;
+  const auto fallback = group.tiled->arithmetic == Arithmetic::kTf32 ? fallback_among(found) : std::nullopt;
+  if (fallback) found = concatenated(std::move(found), schedules_for(scaled, target, problems));
 
   // The estimates are rough, so each choice makes others like it less wanted.
   std::vector<std::pair<double, Candidate>> candidates;
   while (!found.empty() && candidates.size() < kMostTiledCandidates) {
     const auto best = std::ranges::min_element(found, {}, &TiledSearch::Found::time);
-    const auto [time, schedule] = *best;
+    const auto [time, schedule, problem] = *best;
     found.erase(best);
-    candidates.emplace_back(time, tiled_candidate(problems[schedule.halo_dimensions], schedule, target));
-    candidates.back().second.name = name_of(schedule);
-    for (auto& [other_time, other] : found) {
-      const bool is_alike = other.is_specialised == schedule.is_specialised &&
-                            other.halo_dimensions == schedule.halo_dimensions && other.left == schedule.left;
+    const bool is_scaled = &problem->group == &scaled;
+    candidates.emplace_back(
+        time, is_scaled ? scaled_candidate(*problem, schedule, *fallback->problem, fallback->schedule, target)
+                        : tiled_candidate(*problem, schedule, target));
+    candidates.back().second.name = name_of(schedule) + (is_scaled ? " scaled" : "");
+    for (auto& [other_time, other, other_problem] : found) {
+      const bool is_alike =
+          other.is_specialised == schedule.is_specialised && other_problem == problem && other.left == schedule.left;
       other_time *= is_alike ? 1.07 : 1;
     }
   }

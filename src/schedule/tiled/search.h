@@ -9,6 +9,6 @@ namespace fusewright {
 
 // Tiled schedules for a group's product, the most promising first. If the group has an epilogue over cells,
 // only those whose tiles hold whole cells.
-std::vector<std::pair<double, Candidate>> tiled_candidates(const Group& group, const Target& target);
+std::vector<std::pair<double, Candidate>> tiled_candidates(const Group& exact, const Target& target);
 
 }  // namespace fusewright

@@ -48,6 +48,16 @@ struct SplitGuard {
   Expr k;
 };
 
+// See unscale_and_doubt() in cuda/device/tiled.cuh.
+struct ScaledGuard {
+  Expr row;
+  Expr is_used;
+  Expr column;
+  Expr scale;
+  double smallest_sure;
+  Store doubt;
+};
+
 // Stores for each run of neighbouring columns.
 struct RegisterEpilogue {
   int run;
@@ -94,6 +104,8 @@ struct TiledProgram {
   TileOperand right;
   std::optional<RegisterEpilogue> in_registers;
   std::optional<SharedEpilogue> in_shared;
+  std::optional<ScaledGuard> scaled;
+  Expr condition;  // If there is one, the kernel does nothing unless it holds.
 
   const std::vector<Store>& stores() const {
     return in_shared ? in_shared->sweeps.stores : in_registers->stores;

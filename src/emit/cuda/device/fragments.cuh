@@ -20,6 +20,26 @@ INLINE tf32 narrow<tf32>(float value) {
   return {bit_cast<float>(bits)};
 }
 
+// Two values as one word of 16-bit floats.
+template <class Element>
+INLINE unsigned narrow_both(float first, float second) {
+  unsigned word;
+  if (kIsSame<Element, f16>) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
+  if (kIsSame<Element, bf16>) asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
+  return word;
+}
+
+// One instruction each, right to 22 bits. Subnormal numbers count as zero.
+INLINE float rough_exp2f(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+INLINE float rough_reciprocalf(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 // A bit for each of the warp's threads that says yes.
 INLINE unsigned vote_in_warp(bool yes) { return __ballot_sync(~0u, yes); }
 

@@ -25,17 +25,24 @@ constexpr int kChunkLanes = 16 / sizeof(typename T::Element);
 template <class T, int kToLowHalves, class Value>
 INLINE void store_operand(char* place, const Value (&values)[kChunkLanes<T>]) {
   using Element = typename T::Element;
-  Lanes<Element, kChunkLanes<T>> high, low;
-  unrolled<kChunkLanes<T>>([&](int lane) {
-    if constexpr (kIsSame<Element, i8>) {
-      high[lane] = i8(values[lane]);
-    } else {
-      high[lane] = narrow<Element>(values[lane]);
-    }
-    if constexpr (T::kIsSplit) low[lane] = narrow<Element>(values[lane] - widen(high[lane]));
-  });
-  store_lanes(reinterpret_cast<Element*>(place), high);
-  if constexpr (T::kIsSplit) store_lanes(reinterpret_cast<Element*>(place + kToLowHalves), low);
+  if constexpr (sizeof(Element) == 2) {
+    Lanes<u32, 4> high, low;
+    unrolled<4>([&](int word) {
+      const float first = values[2 * word], second = values[2 * word + 1];
+      high[word] = narrow_both<Element>(first, second);
+      low[word] = narrow_both<Element>(first - widen(Element{u16(high[word])}),
+                                       second - widen(Element{u16(high[word] >> 16)}));
+    });
+    store_lanes(reinterpret_cast<u32*>(place), high);
+    if constexpr (T::kIsSplit) store_lanes(reinterpret_cast<u32*>(place + kToLowHalves), low);
+  } else {
+    Lanes<Element, kChunkLanes<T>> lanes;
+    unrolled<kChunkLanes<T>>([&](int lane) {
+      if constexpr (kIsSame<Element, i8>) lanes[lane] = i8(values[lane]);
+      if constexpr (kIsSame<Element, tf32>) lanes[lane] = narrow<tf32>(values[lane]);
+    });
+    store_lanes(reinterpret_cast<Element*>(place), lanes);
+  }
 }
 
 // Multiplies with mma.sync, and copies staged operands with cp.async.
@@ -149,7 +156,8 @@ struct Run {
     return (thread / 128 * T::kRowTiles + row_tile()) * 64 + thread / 32 % 4 * 16 + number % 2 * 8 +
            thread % 32 / 4;
   }
-  INLINE auto sum(const Sums<T>& sums, int lane) const {
+  template <class All>
+  INLINE auto& sum(All& sums, int lane) const {
     const int place = across() % kInRow * T::kRun + lane;
     return sums[row_tile()][across() / kInRow][place / 2 * 4 + number % 2 * 2 + place % 2];
   }
@@ -230,6 +238,41 @@ INLINE void finish_split(const Sums<T>& sums, int depth, RowScale row_scale, Col
     store(run.row(), run.column(), totals);
     doubts &= doubts - 1;
   }
+}
+
+// Scaled float16 operands have TF32's digits, but not its range. An element that overflows makes sums that are
+// not finite. One that loses digits matters only if all the sums of a row or a column are tiny, and it is never
+// rounded to zero, so zeros are exact. This undoes the scales, and says whether any sum is in doubt.
+template <class T, class IsUsed, class Scale>
+INLINE bool unscale_and_doubt(Sums<T>& sums, float smallest_sure, IsUsed is_used, Scale scale_of) {
+  constexpr int kRows = 2 * T::kRowTiles;
+  const auto note = [&](float largest, int bit, u64& seen, u64& sure) {
+    if (largest != 0) seen |= u64(1) << bit;
+    if (largest >= smallest_sure && largest < 0x1p120f) sure |= u64(1) << bit;
+  };
+  float of_rows[T::kColumnTiles][kRows] = {};
+  u64 seen_columns = 0, sure_columns = 0, seen_rows = 0, sure_rows = 0;
+  unrolled<T::kColumns / 4>([&](int column) {
+    const int lane = column % T::kRun;
+    const float scale = scale_of(Run<T>{column / T::kRun * kRows, int(threadIdx.x)}.column() + lane);
+    float largest = 0;
+    unrolled<T::kColumnTiles * kRows>([&](int each) {
+      const Run<T> run{(each / kRows * Run<T>::kInRow + column / T::kRun) * kRows + each % kRows, int(threadIdx.x)};
+      float& sum = run.sum(sums, lane);
+      of_rows[each / kRows][each % kRows] = maximum(of_rows[each / kRows][each % kRows], fabsf(sum));
+      if (is_used(run.row())) largest = maximum(largest, fabsf(sum));
+      sum *= scale;
+    });
+    note(largest, column, seen_columns, sure_columns);
+  });
+  unrolled<T::kColumnTiles * kRows>([&](int each) {
+    if (is_used(Run<T>{each % kRows, int(threadIdx.x)}.row()))
+      note(of_rows[each / kRows][each % kRows], each, seen_rows, sure_rows);
+  });
+  if (!vote_in_warp(seen_columns != sure_columns || seen_rows != sure_rows)) return false;
+  for (int distance = 1; distance < 4; distance *= 2) sure_rows |= exchanged(sure_rows, distance);
+  for (int distance = 4; distance < 32; distance *= 2) sure_columns |= exchanged(sure_columns, distance);
+  return (seen_rows & ~sure_rows) != 0 || (seen_columns & ~sure_columns) != 0;
 }
 
 // Lays the sums out in shared memory, a few columns at a time, for an epilogue that reads them in any order.
