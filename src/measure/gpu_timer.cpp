@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "base/error.h"
 #include "measure/device_files.h"
@@ -31,13 +32,22 @@ std::vector<std::vector<Activity>> split_into_runs(std::vector<Activity> activit
   return runs;
 }
 
-// Also makes the run's times count from its first activity.
+// Also makes the run's times count from its first activity. A kernel that was launched early is taken to start
+// when the one that it waited for ended.
 double span_of(std::vector<Activity>& run) {
   const double origin = run.empty() ? 0 : run.front().start_us;
   double span = 0;
+  std::map<int, double> busy_until;  // By stream.
   for (Activity& activity : run) {
+    const double end = activity.start_us - origin + activity.duration_us;
+    double& free_at = busy_until[activity.stream];
     activity.start_us -= origin;
-    span = std::max(span, activity.start_us + activity.duration_us);
+    if (activity.start_us < free_at && free_at < end) {
+      activity.start_us = free_at;
+      activity.duration_us = end - free_at;
+    }
+    free_at = std::max(free_at, end);
+    span = std::max(span, end);
   }
   return span;
 }

@@ -1,5 +1,6 @@
 #include "package/python_module.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/checksum.h"
@@ -7,6 +8,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "import/ops/random.h"
 #include "package/python_forward.h"
 #include "package/python_steps.h"
 #include "package/python_syntax.h"
@@ -99,6 +101,10 @@ std::string python_module(const pt2::Program& program, const Plan& plan, const M
   const Json description =
       program.description ? parse_json(*program.description, "the export's description") : Json();
   Support support;
+  if (!plan.is_triton()) support.add("sequences.py");
+  if (!plan.is_triton() && plan.is_for_gpu()) support.add("cuda_graphs.py");
+  if (std::ranges::any_of(plan.run, [](const Step& step) { return step.call.target == kReserveDraws; }))
+    support.add("draws.py");
   for (const char* file : {"cache.py",
                            plan.is_triton()    ? "triton_kernels.py"
                            : plan.is_for_gpu() ? "cuda_kernels.py"

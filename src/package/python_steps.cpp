@@ -8,6 +8,8 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "driver/hardware.h"
+#include "import/ops/random.h"
+#include "package/launch_sequences.h"
 #include "package/python_syntax.h"
 #include "toolchain/host_compiler.h"
 
@@ -30,18 +32,16 @@ class ProgramWriter {
  public:
   ProgramWriter(const Plan& plan, const std::vector<PlanCase>& cases)
       : plan_(plan), cases_(cases), all_runs_(plan.run) {
-    Names names({"launch", "device", "torch", "dense", "tensors_of", "getattr", "results", "min", "max",
-                 "float", "Spec"});
-    for (const Kernel& kernel : plan.kernels) names.make(kernel.name);
+    for (const Kernel& kernel : plan.kernels) names_.make(kernel.name);
     for (const PlanCase& each : cases) {
-      case_names_.push_back(names.make("run_small"));
+      case_names_.push_back(names_.make("run_small"));
       all_runs_.insert(all_runs_.end(), each.run.begin(), each.run.end());
     }
-    for (const PlanSymbol& symbol : plan.symbols) symbols_.push_back(names.make(symbol.name));
-    for (const Buffer& buffer : plan.buffers) buffers_.push_back(names.make(buffer.name));
+    for (const PlanSymbol& symbol : plan.symbols) symbols_.push_back(names_.make(symbol.name));
+    for (const Buffer& buffer : plan.buffers) buffers_.push_back(names_.make(buffer.name));
   }
 
-  std::string write(const ProgramFacts& facts) const {
+  std::string write(const ProgramFacts& facts) {
     using enum BufferRole;
     std::vector<std::string> result_specs;
     for (const PlanOutput& output : plan_.outputs) {
@@ -80,11 +80,11 @@ class ProgramWriter {
         field("prepared=", for_role(kPrepared, spec)),
         "prepare=prepare",
         "run=run"};
-    return text + bracketed("PROGRAM = Program(", fields, ")", 0) + "\n";
+    return sequences_text_ + text + bracketed("PROGRAM = Program(", fields, ")", 0) + "\n";
   }
 
  private:
-  std::string run_functions_text() const {
+  std::string run_functions_text() {
     using enum BufferRole;
     const std::vector<BufferRole> roles = {kInput, kWeight, kConstant, kPrepared};
     const std::vector<std::string> parameters = parameters_for(symbols_, roles);
@@ -219,6 +219,7 @@ class ProgramWriter {
       target = is_identifier(part) ? target + "." + part
                                    : fmt::format("getattr({}, {})", target, string_literal(part));
     }
+    if (step.call.target == kReserveDraws) target = "reserve_draws";
     std::vector<std::string> arguments;
     const Json given = parse_json(step.call.arguments, "a call's arguments");
     for (const auto& [name, value] : given.items()) {
@@ -248,10 +249,63 @@ class ProgramWriter {
       arguments.push_back(buffers_[index] + (plan_.is_triton() ? "" : ".data_ptr()"));
     }
     for (const std::string& symbol : symbols_) arguments.push_back(knows_sizes ? symbol : "0");
-    if (!plan_.is_triton()) return text + "    " + bracketed("launch(", arguments, ")", 4) + "\n";
+    if (!plan_.is_triton()) return text + "    " + bracketed("kernels.launch(", arguments, ")", 4) + "\n";
     arguments.push_back(fmt::format("num_warps={}", step.threads / 32));
     return text + "    " +
            bracketed(fmt::format("{}[({},)](", name, size_text(step.blocks)), arguments, ")", 4) + "\n";
+  }
+
+  // At fixed sizes the offsets are numbers. At free ones, each buffer lies just above those beneath it.
+  std::string layout_text(const Arena& arena, std::string& end) const {
+    const auto end_of = [&](int index) {
+      std::vector<std::string> factors = {std::to_string(size_of(plan_.buffers[index].dtype))};
+      for (const Size& extent : plan_.buffers[index].shape) factors.push_back(size_text(extent));
+      return fmt::format("{} + aligned({})", buffers_[index], join(factors, " * "));
+    };
+    const auto above = [&](const std::vector<int>& lower) {
+      return lower.empty()       ? "scratch"
+             : lower.size() == 1 ? end_of(lower[0])
+                                 : "max(" + join(lower, ", ", end_of) + ")";
+    };
+    std::vector<int> order;
+    for (const auto& [buffer, offset] : arena.offsets) order.push_back(buffer);
+    std::ranges::stable_sort(order, {}, [&](int buffer) { return arena.offsets.at(buffer); });
+    std::string text;
+    std::vector<int> topmost = order;
+    for (const int buffer : order) {
+      text += fmt::format("    {} = {}\n", buffers_[buffer],
+                          symbols_.empty() ? fmt::format("scratch + {}", arena.offsets.at(buffer))
+                                           : above(arena.beneath.at(buffer)));
+      for (const int lower : arena.beneath.at(buffer)) std::erase(topmost, lower);
+    }
+    end = symbols_.empty() ? fmt::format("scratch + {}", arena.bytes) : above(topmost);
+    return text;
+  }
+
+  // Defines the sequence's function, and gives the call of it.
+  std::string sequence_text(const LaunchSequence& sequence, std::vector<bool>& exists) {
+    const std::string name = names_.make("sequence");
+    std::string text;
+    std::vector<std::string> parameters = {"launch", "scratch"};
+    std::vector<std::string> given = {"kernels", "device", tuple_of(symbols_)};
+    for (const int index : sequence.given) {
+      if (!exists[index]) text += allocation_text(index, plan_.buffers[index]);
+      parameters.push_back(buffers_[index]);
+      given.push_back(buffers_[index] + ".data_ptr()");
+    }
+    parameters.insert(parameters.end(), symbols_.begin(), symbols_.end());
+    std::string end;
+    sequences_text_ += "@LaunchSequence\n" + bracketed("def " + name + "(", parameters, "):", 0) + "\n" +
+                       layout_text(sequence.arena, end);
+    for (const Step& step : sequence.steps) {
+      std::vector<std::string> arguments = {string_literal(plan_.kernels[step.kernel].name),
+                                            size_text(step.blocks), std::to_string(step.threads)};
+      for (const int index : step.buffers) arguments.push_back(buffers_[index]);
+      arguments.insert(arguments.end(), symbols_.begin(), symbols_.end());
+      sequences_text_ += "    " + bracketed("launch(", arguments, ")", 4) + "\n";
+    }
+    sequences_text_ += "    return " + end + "\n\n\n";
+    return text + "    " + bracketed(name + "(", given, ")", 4) + "\n";
   }
 
   std::string allocation_text(int index, const Buffer& buffer) const {
@@ -262,7 +316,7 @@ class ProgramWriter {
   std::vector<std::string> parameters_for(std::vector<std::string> sizes,
                                           const std::vector<BufferRole>& roles) const {
     std::vector<std::string> parameters = std::move(sizes);
-    parameters.insert(parameters.begin(), {"launch", "device"});
+    parameters.insert(parameters.begin(), {"kernels", "device"});
     for (const BufferRole role : roles) {
       for (size_t each = 0; each < plan_.buffers.size(); ++each) {
         if (plan_.buffers[each].role == role) parameters.push_back(buffers_[each]);
@@ -281,7 +335,7 @@ class ProgramWriter {
   // Temporaries are made by the first step that uses them and released after the last, so that their memory
   // is reused.
   std::string steps_text(const std::vector<BufferRole>& given, const std::vector<Step>& steps,
-                         const std::vector<PlanOutput>& outputs) const {
+                         const std::vector<PlanOutput>& outputs) {
     std::vector<bool> exists;
     for (const Buffer& buffer : plan_.buffers) exists.push_back(std::ranges::count(given, buffer.role) > 0);
     std::map<int, const Step*> last_use;
@@ -293,24 +347,35 @@ class ProgramWriter {
       if (!last_use.contains(output.buffer))
         text += allocation_text(output.buffer, plan_.buffers[output.buffer]);
     }
-    for (const Step& step : steps) {
+    const bool is_run = &steps != &plan_.prepare;
+    const std::vector<LaunchSequence> sequences = is_run ? launch_sequences(plan_, steps) : std::vector<LaunchSequence>();
+    auto sequence = sequences.begin();
+    for (std::span<const Step> rest = steps; !rest.empty();) {
+      const Step& step = rest[0];
       for (size_t each = 0; step.kernel < 0 && each < step.call.operands.size(); ++each) {
         if (!exists[step.buffers[each]])
           text += allocation_text(step.buffers[each], plan_.buffers[step.buffers[each]]);
       }
-      text += step.kernel < 0 ? call_text(step) : launch_text(step, &steps != &plan_.prepare, exists);
+      const bool starts_sequence = sequence != sequences.end() && sequence->steps.data() == &step;
+      text += starts_sequence   ? sequence_text(*sequence, exists)
+              : step.kernel < 0 ? call_text(step)
+                                : launch_text(step, is_run, exists);
+      rest = rest.subspan(starts_sequence ? sequence->steps.size() : 1);
       std::set<std::string> finished;
-      for (const int buffer : step.buffers) {
+      for (const int buffer : starts_sequence ? (sequence++)->given : step.buffers) {
         exists[buffer] = true;
-        if (last_use[buffer] == &step && plan_.buffers[buffer].role == BufferRole::kTemporary)
+        if (last_use[buffer] < rest.data() && plan_.buffers[buffer].role == BufferRole::kTemporary)
           finished.insert(buffers_[buffer]);
       }
-      if (!finished.empty() && &step != &steps.back()) text += "    del " + join(finished, ", ") + "\n";
+      if (!finished.empty() && !rest.empty()) text += "    del " + join(finished, ", ") + "\n";
     }
     return text;
   }
 
   const Plan& plan_;
+  Names names_{{"kernels", "launch", "scratch", "aligned", "device", "torch", "dense", "tensors_of", "getattr",
+                "results", "min", "max", "float", "Spec", "reserve_draws"}};
+  std::string sequences_text_;
   const std::vector<PlanCase>& cases_;
   std::vector<Step> all_runs_;
   std::vector<std::string> case_names_;

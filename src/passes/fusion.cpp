@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "ir/arithmetic.h"
+#include "ir/recurrence.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 #include "passes/inline_maps.h"
@@ -151,7 +152,8 @@ class Fuser {
       }
     } else if (open_.contains(feeder)) {
       region.refusal = is_product ? "each of the matmul's blocks needs the whole of its input"
-                       : node.kind == NodeKind::kCall ? "it is a PyTorch call"
+                       : is_recurrence(node) ? "it loops over time"
+ : node.kind == NodeKind::kCall ? "it is a PyTorch call"
                                                       : "a scan or a scatter starts its own kernel";
     }
     if (node.kind == NodeKind::kCall) {

@@ -7,6 +7,7 @@
 
 #include "ir/arithmetic.h"
 #include "ir/polynomial.h"
+#include "ir/recurrence.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 
@@ -152,7 +153,7 @@ void see_through_views(Graph& graph) {
   };
   for (Node& node : graph.nodes) {
     for (View& view : node.call.operands) {
-      while (const auto next = deeper(view)) view = *next;
+      while (const auto next = is_recurrence(node) ? std::nullopt : deeper(view)) view = *next;
     }
     for (const ValueId result : node.results) producers[result] = &node;
   }

@@ -1,6 +1,8 @@
 #include "pipeline/assembly.h"
 
+#include "emit/loop_kernel.h"
 #include "emit/plan_builder.h"
+#include "import/ops/random.h"
 #include "ir/shape.h"
 #include "schedule/candidates.h"
 
@@ -50,6 +52,21 @@ class Assembler {
       if (slot.value >= 0) placement.buffers.push_back(buffer_of(slot.value));
     }
     return builder_.add(candidate, std::move(placement));
+  }
+
+  Assembly::Part add_loop(const Region& region, const Target& target) {
+    const Node& node = std::get<Node>(region.work);
+    std::vector<int> buffers;
+    for (const View& view : node.call.operands) buffers.push_back(buffer_of(view.value));
+    for (const ValueId result : node.results) buffers.push_back(buffer_of(result));
+    const Recurrence loop = recurrence_of(graph_, node);
+    const LoopSchedule schedule = loop_schedule(loop, target);
+    Plan& plan = builder_.plan();
+    const Step step = add_loop_kernel(plan, graph_, node, schedule, buffers);
+    (region.prepares_weights ? plan.prepare : plan.run).push_back(step);
+    Assembly::Loop facts{describe(schedule), 0, 2 * loop.multiplications_per_step() * loop.steps->range.high};
+    for (const ValueId value : concatenated(operands_of(node), node.results)) facts.bytes += graph_.max_bytes(value);
+    return {&region, nullptr, {plan.kernels[step.kernel].name}, facts};
   }
 
   void add_call(const Region& region) {
@@ -110,9 +127,13 @@ Assembly assemble(const Graph& graph, const std::vector<Region>& regions, const 
   auto next = tuned.begin();
   for (const Region& region : regions) {
     const Group* group = std::get_if<Group>(&region.work);
-    if (group == nullptr) {
+    if (group == nullptr && is_recurrence(std::get<Node>(region.work))) {
+      const Assembly::Part part = assembler.add_loop(region, target);
+      if (!region.prepares_weights) assembly.parts.push_back(part);
+    } else if (group == nullptr) {
       assembler.add_call(region);
-      if (!region.prepares_weights) assembly.parts.push_back({&region, nullptr});
+      const bool computes = std::get<Node>(region.work).call.target != kReserveDraws;
+      if (!region.prepares_weights && computes) assembly.parts.push_back({&region, nullptr});
     } else if (has_work(*group) && region.prepares_weights) {
       assembler.add_group(region, candidates_for(*group, target)[0], to_string(*group, false));
     } else if (has_work(*group)) {

@@ -13,10 +13,17 @@ namespace fusewright {
 std::vector<const Group*> groups_to_tune(const std::vector<Region>& regions);
 
 struct Assembly {
+  struct Loop {
+    std::string schedule;
+    int64_t bytes;
+    int64_t operations;
+  };
+
   struct Part {
     const Region* region;
-    const Tuned* tuned;  // Null for a call.
+    const Tuned* tuned;  // Null for a call or a time loop.
     std::vector<std::string> kernels;
+    std::optional<Loop> loop;
   };
 
   Plan plan;

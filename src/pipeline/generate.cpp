@@ -11,6 +11,7 @@
 #include "package/python_module.h"
 #include "passes/passes.h"
 #include "pipeline/generate_report.h"
+#include "schedule/time_loops.h"
 
 namespace fusewright {
 namespace {
@@ -76,7 +77,8 @@ std::vector<CompiledCase> compile_cases(const pt2::Program& program, const std::
         pt2::import_program(pt2::narrowed(program, sizes.limits),
                             {options.trace.may_call_library, target.longest_whole_row(),
                              target.capability == 90 && !target.is_triton && options.precision != "ieee",
-                             target.is_gpu && options.precision != "ieee"});
+                             target.is_gpu && options.precision != "ieee", loop_kernels(target),
+ target.is_gpu && !target.is_triton});
     each.regions = compile_to_regions(each.graph, target, options,
                                       &sizes == &all.back() ? "" : fmt::format("-case{}", cases.size()));
   }

@@ -19,6 +19,18 @@ Json origins_to_json(const std::vector<Origin>& origins) {
 
 Json step_to_json(const Assembly::Part& part) {
   const Group* group = std::get_if<Group>(&part.region->work);
+  if (part.loop) {
+    return {{"kind", "kernel"},
+            {"name", part.kernels[0]},
+            {"launches", part.kernels},
+            {"fuses", origins_to_json(std::get<Node>(part.region->work).origins)},
+            {"not_fused_because", part.region->refusal},
+            {"bytes", part.loop->bytes},
+            {"flops", part.loop->operations},
+            {"schedule", part.loop->schedule},
+            {"tuning", "estimated"},
+            {"candidates", Json::array()}};
+  }
   if (group == nullptr) {
     const Node& node = std::get<Node>(part.region->work);
     return {{"kind", "pytorch_call"},

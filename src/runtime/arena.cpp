@@ -28,6 +28,8 @@ struct Lifetime {
   size_t last_step = 0;
   int64_t bytes = 0;
   int64_t offset = 0;
+
+  bool meets(const Lifetime& other) const { return first_step <= other.last_step && other.first_step <= last_step; }
 };
 
 }  // namespace
@@ -43,10 +45,18 @@ int64_t largest_bytes(const Buffer& buffer, const Plan& plan) {
 }
 
 Arena arena_for(const Plan& plan) {
+  std::set<int> temporaries;
+  for (int buffer = 0; buffer < std::ssize(plan.buffers); ++buffer) {
+    if (plan.buffers[buffer].role == BufferRole::kTemporary) temporaries.insert(buffer);
+  }
+  return arena_for(plan, plan.run, temporaries);
+}
+
+Arena arena_for(const Plan& plan, std::span<const Step> steps, const std::set<int>& buffers) {
   std::map<int, Lifetime> by_buffer;
-  for (size_t step = 0; step < plan.run.size(); ++step) {
-    for (const int buffer : plan.run[step].buffers) {
-      if (plan.buffers[buffer].role != BufferRole::kTemporary) continue;
+  for (size_t step = 0; step < steps.size(); ++step) {
+    for (const int buffer : steps[step].buffers) {
+      if (!buffers.contains(buffer)) continue;
       const int64_t bytes =
           (largest_bytes(plan.buffers[buffer], plan) / kArenaAlignment + 1) * kArenaAlignment;
       by_buffer.try_emplace(buffer, Lifetime{buffer, step, step, bytes}).first->second.last_step = step;
@@ -61,13 +71,19 @@ Arena arena_for(const Plan& plan) {
   std::vector<Lifetime> placed;  // By offset.
   for (Lifetime& next : waiting) {
     for (const Lifetime& other : placed) {
-      if (other.last_step < next.first_step || next.last_step < other.first_step) continue;
+      if (!next.meets(other)) continue;
       if (next.offset + next.bytes <= other.offset) break;
       next.offset = std::max(next.offset, other.offset + other.bytes);
     }
     placed.insert(std::ranges::upper_bound(placed, next.offset, {}, &Lifetime::offset), next);
     arena.offsets[next.buffer] = next.offset;
     arena.bytes = std::max(arena.bytes, next.offset + next.bytes);
+  }
+  for (auto upper = placed.begin(); upper != placed.end(); ++upper) {
+    std::vector<int>& beneath = arena.beneath[upper->buffer];
+    for (const Lifetime& lower : std::span(placed.begin(), upper)) {
+      if (lower.meets(*upper)) beneath.push_back(lower.buffer);
+    }
   }
   return arena;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <span>
 
 #include "plan/plan.h"
@@ -10,6 +11,8 @@ namespace fusewright {
 // One block for the temporary buffers of a run, in which those that are never alive together overlap.
 struct Arena {
   std::map<int, int64_t> offsets;  // By buffer.
+  // By buffer, those that lie lower while it is alive. At any sizes, it is safe just above them all.
+  std::map<int, std::vector<int>> beneath;
   int64_t bytes = 0;
 };
 
@@ -18,5 +21,7 @@ int64_t largest_value(const Size& size, const Plan& plan);
 int64_t largest_bytes(const Buffer& buffer, const Plan& plan);
 
 Arena arena_for(const Plan& plan);
+// For some of the buffers, over some of the steps.
+Arena arena_for(const Plan& plan, std::span<const Step> steps, const std::set<int>& buffers);
 
 }  // namespace fusewright

@@ -5,6 +5,7 @@
 
 #include "base/shared_library.h"
 #include "driver/cuda.h"
+#include "driver/cuda_graph.h"
 #include "driver/hardware.h"
 #include "driver/thread_pool.h"
 
@@ -53,8 +54,9 @@ class GpuDevice : public Device {
                                                                              std::span<void*> arguments) {
       std::vector<void*> addresses;
       for (void*& argument : arguments) addresses.push_back(static_cast<void*>(&argument));
-      cuda::launch(function, {{unsigned(blocks), 1, 1}, unsigned(step.threads), unsigned(step.shared_bytes)},
-                   addresses.data(), stream_);
+      (overlaps_ ? cuda::launch_overlapping : cuda::launch)(
+          function, {{unsigned(blocks), 1, 1}, unsigned(step.threads), unsigned(step.shared_bytes)},
+          addresses.data(), stream_);
     };
   }
 
@@ -71,8 +73,18 @@ class GpuDevice : public Device {
 
   void wait() override { cuda::check(cuda::api().stream_synchronize(stream_), "running kernels"); }
 
+  void overlap_launches(bool may_overlap) override { overlaps_ = may_overlap && can_overlap_; }
+
+  std::function<void()> record(const std::function<void()>& launches) override {
+    const std::shared_ptr<cuda::Graph> graph = cuda::Graph::record(stream_, launches);
+    if (!graph) return {};
+    return [this, graph] { graph->launch(stream_); };
+  }
+
  private:
   int ordinal_;
+  bool can_overlap_ = cuda::can_overlap_launches(ordinal_);
+  bool overlaps_ = false;
   cuda::Stream stream_ = nullptr;
 };
 

@@ -28,6 +28,11 @@ class Device {
   virtual void use_stream(void* /*stream*/) {}
   virtual void copy_in_order(void* to, const void* from, size_t bytes) { copy(to, from, bytes); }
   virtual void wait() {}
+
+  // Whether later launches may start before the kernel ahead of them has ended. See plan/overlap.h.
+  virtual void overlap_launches(bool /*may_overlap*/) {}
+  // Gives a function that makes the same launches at less cost, or none. It runs nothing itself.
+  virtual std::function<void()> record(const std::function<void()>& /*launches*/) { return {}; }
 };
 
 std::unique_ptr<Device> cpu_device();

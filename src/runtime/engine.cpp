@@ -84,6 +84,12 @@ Engine::Engine(EngineProgram program, const std::vector<std::string>& binaries, 
     FUSEWRIGHT_CHECK(writer != plan.run.end(), "no step counts {}", plan.symbols[count.symbol].name);
     counts_after_step_.emplace(writer - plan.run.begin(), &count);
   }
+  const std::span steps = executor_->plan().run;
+  for (size_t first = 0, step = 0; step < steps.size(); ++step) {
+    if (step + 1 < steps.size() && !counts_after_step_.contains(step)) continue;
+    stretches_.emplace_back(*device_, *executor_, steps.subspan(first, step + 1 - first));
+    first = step + 1;
+  }
 }
 
 std::string Engine::expected_shape(const Buffer& input) const {
@@ -153,6 +159,11 @@ void Engine::read_count(const EngineCount& count) {
   executor_->symbols()[count.symbol] = value;
 }
 
+void Engine::read_counts_after(size_t step) {
+  for (auto [entry, end] = counts_after_step_.equal_range(step); entry != end; ++entry)
+    read_count(*entry->second);
+}
+
 void Engine::read_checks() {
   std::string passed(program_.checks.size(), '\0');
   if (!passed.empty())
@@ -166,13 +177,20 @@ void Engine::run(std::vector<double>* step_seconds) {
   using Clock = std::chrono::steady_clock;
   has_results_ = false;
   bind_symbols();
-  const std::vector<Step>& steps = program_.plan.run;
-  for (size_t step = 0; step < steps.size(); ++step) {
-    const Clock::time_point start = step_seconds != nullptr ? Clock::now() : Clock::time_point();
-    executor_->run_step(steps[step]);
-    for (auto [entry, end] = counts_after_step_.equal_range(step); entry != end; ++entry)
-      read_count(*entry->second);
-    if (step_seconds == nullptr) continue;
+  // The last run's counts would make equal launches look different.
+  for (const EngineCount& count : program_.counts) executor_->symbols()[count.symbol] = 0;
+  if (step_seconds == nullptr) {
+    size_t done = 0;
+    for (Replay& stretch : stretches_) {
+      stretch.run();
+      done += stretch.size();
+      read_counts_after(done - 1);
+    }
+  }
+  for (size_t step = 0; step_seconds != nullptr && step < program_.plan.run.size(); ++step) {
+    const Clock::time_point start = Clock::now();
+    executor_->run_step(program_.plan.run[step]);
+    read_counts_after(step);
     device_->wait();
     step_seconds->push_back(std::chrono::duration<double>(Clock::now() - start).count());
   }

@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "plan/engine_program.h"
 #include "runtime/executor.h"
+#include "runtime/replay.h"
 
 namespace fusewright {
 
@@ -52,6 +53,7 @@ class Engine {
  private:
   void bind_symbols();
   void read_count(const EngineCount& count);
+  void read_counts_after(size_t step);
   void read_checks();
   std::string expected_shape(const Buffer& input) const;
 
@@ -60,6 +62,7 @@ class Engine {
   std::optional<Executor> executor_;
   std::vector<std::optional<std::vector<int64_t>>> input_shapes_;
   std::multimap<size_t, const EngineCount*> counts_after_step_;
+  std::vector<Replay> stretches_;  // Of the steps between the counts.
   bool has_results_ = false;
 };
 

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "emit/plan_builder.h"
 #include "import/pt2/importer.h"
+#include "loop_check.h"
 #include "passes/passes.h"
 #include "schedule/candidates.h"
 #include "support/parallel.h"
@@ -105,7 +106,7 @@ int check(const Path& model, const std::string& nvrtc_path, const Path& twins, s
       GpuFacts{.capability = capability, .multiprocessors = 2, .max_shared_bytes_per_block = 227 << 10});
   target.largest_cluster = std::min(target.largest_cluster, 4);
   Graph graph =
-      pt2::import_program(pt2::read_program(model), {false, target.longest_whole_row(), false, true});
+      pt2::import_program(pt2::read_program(model), {false, target.longest_whole_row(), false, true, loop_kernels(target), true});
   const std::vector<Region> regions = run_passes(graph, {target});
   std::vector<int64_t> sizes;
   for (const SizeSymbol& symbol : graph.symbols) sizes.push_back((symbol.range.low + symbol.range.high) / 2);
@@ -133,6 +134,11 @@ int check(const Path& model, const std::string& nvrtc_path, const Path& twins, s
     for (auto& [name, plan] : each.candidates) batch.add(plan);
   }
 
+  std::vector<LoopCheck> loops;
+  for (const Node& node : graph.nodes) {
+    if (is_recurrence(node)) batch.add(loops.emplace_back(graph, node, target, sizes).plan);
+  }
+
   const ScratchFolder scratch;
   const Nvrtc nvrtc(nvrtc_path);
   parallel_for_each(3, [&](size_t job) {
@@ -156,6 +162,7 @@ int check(const Path& model, const std::string& nvrtc_path, const Path& twins, s
       faults += fault.empty() ? 0 : 1;
     }
   }
+  for (const LoopCheck& loop : loops) faults += loop.is_right(device, built(loop.plan)) ? 0 : 1;
   return faults == 0 ? 0 : 1;
 }
 

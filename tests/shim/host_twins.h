@@ -13,7 +13,7 @@
 
 #define INLINE inline
 #define KERNEL(...) static
-#define CLUSTER_KERNEL(threads, blocks) static
+#define CLUSTER_KERNEL(...) static
 #define __shared__ static thread_local
 
 namespace shim {
@@ -210,6 +210,7 @@ static unsigned short to_sixteen_bits(float value, bool is_bfloat) {
 }  // namespace shim
 
 inline void __syncthreads() { shim::wait_at(shim::block.whole, shim::block.threads); }
+inline void await_earlier_kernels() {}
 inline char* dynamic_shared_memory() { return shim::block.shared; }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
@@ -230,6 +231,12 @@ inline void wait_for_cluster() {
   __syncthreads();
   if (threadIdx.x == 0) pthread_barrier_wait(&shim::cluster_barrier);
   __syncthreads();
+}
+
+inline void let_others_run() {
+  ++shim::block.progress;
+  if (threadIdx.x % 32 == 0) sched_yield();
+  shim::yield();
 }
 
 template <class T>

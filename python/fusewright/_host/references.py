@@ -63,6 +63,22 @@ class Float64Arithmetic(LightMode):
         return func(*(args if aliases else widened(args)), **kwargs)
 
 
+class SameDropout(LightMode):
+    """Notes which elements dropout keeps, or with `masks` keeps those. A GPU chooses others in another dtype."""
+
+    def __init__(self, masks: list[torch.Tensor] | None = None) -> None:
+        super().__init__()
+        self.masks: list[torch.Tensor] = []
+        self.to_repeat = iter(masks or ())
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func is not aten.native_dropout.default:
+            return result
+        self.masks.append(mask := next(self.to_repeat, result[1]))
+        return result if mask is result[1] else (args[0] * mask / (1 - args[1] or 1), mask)
+
+
 def widen_weights(model: torch.nn.Module) -> torch.nn.Module:
     """Readies a model for `run_in_float64`, in place."""
     model._apply(widened)

@@ -3,6 +3,7 @@ import os
 import platform
 import shutil
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -57,3 +58,6 @@ class CpuKernels:
             self.run_on_threads(
                 self.functions[name], packed, blocks, min(blocks, threads or torch.get_num_threads())
             )
+
+    def replay(self, steps: Callable[..., int], arguments: tuple[int, ...]) -> None:
+        steps(self.launch, *arguments)

@@ -3,12 +3,29 @@ import glob
 import os
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from .cache import load_cached
+from .cuda_graphs import KernelGraph, Launch
+
+FEWEST_LAUNCHES_IN_A_GRAPH = 3
+GRAPHS_PER_SEQUENCE = 4  # A loop's tensors usually take turns among a few addresses.
+MAY_START_EARLY = (ctypes.c_int * 18)(6, 0, 1)  # CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION.
+
+
+class LaunchConfig(ctypes.Structure):
+    _fields_ = (
+        ("grid", ctypes.c_uint * 3),
+        ("block", ctypes.c_uint * 3),
+        ("shared_bytes", ctypes.c_uint),
+        ("stream", ctypes.c_void_p),
+        ("attributes", ctypes.c_void_p),
+        ("attribute_count", ctypes.c_uint),
+    )
 
 
 def open_nvrtc() -> ctypes.CDLL:
@@ -75,6 +92,8 @@ class CudaKernels:
             ),
         )
         self.functions: dict[str, Any] = {}
+        self.graphs: dict[Any, dict[tuple[int, ...], KernelGraph]] = {}  # The least recently used first.
+        self.overlaps = properties.major >= 9 and hasattr(self.driver, "cuGraphAddDependencies_v2")
         self.lock = threading.Lock()
 
     def check(self, status: int) -> None:
@@ -85,9 +104,10 @@ class CudaKernels:
 
     def in_context(self, function: Any, *arguments: Any) -> None:
         self.check(self.driver.cuCtxPushCurrent_v2(self.context))
-        status = function(*arguments)
-        self.driver.cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_void_p()))
-        self.check(status)
+        try:
+            self.check(function(*arguments))
+        finally:
+            self.driver.cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_void_p()))
 
     def bind(self, name: str, count: int) -> Any:
         function, shared_bytes = ctypes.c_void_p(), self.shared_bytes.get(name, 0)
@@ -102,10 +122,11 @@ class CudaKernels:
         addresses = (ctypes.c_void_p * count)(*(ctypes.addressof(values) + 8 * each for each in range(count)))
         return self.functions.setdefault(name, (function, shared_bytes, values, addresses))
 
+    def bound(self, name: str, count: int) -> Any:
+        return self.functions.get(name) or self.bind(name, count)
+
     def launch(self, name: str, blocks: int, threads: int, *arguments: int) -> None:
-        function, shared_bytes, values, addresses = self.functions.get(name) or self.bind(
-            name, len(arguments)
-        )
+        function, shared_bytes, values, addresses = self.bound(name, len(arguments))
         stream = torch._C._cuda_getCurrentRawStream(self.index)
         call = (function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, addresses, None)
         with self.lock:
@@ -113,3 +134,39 @@ class CudaKernels:
             # The launch is refused if this thread has no context yet, or another GPU's.
             if blocks > 0 and self.launch_kernel(*call) != 0:
                 self.in_context(self.launch_kernel, *call)
+
+    def replay(self, steps: Callable[..., int], arguments: tuple[int, ...]) -> None:
+        """Runs a LaunchSequence's steps, as one graph where that is allowed and worth it."""
+        stream = ctypes.c_void_p(torch._C._cuda_getCurrentRawStream(self.index))
+        with self.lock:
+            self.in_context(self.replay_on, stream, steps, arguments)
+
+    def replay_on(self, stream: ctypes.c_void_p, steps: Callable[..., int], arguments: tuple[int, ...]) -> int:
+        is_captured = ctypes.c_int()
+        if stream:
+            self.check(self.driver.cuStreamIsCapturing(stream, ctypes.byref(is_captured)))
+        may_use_graph = steps in self.graphs and not is_captured  # A single call would not repay making one.
+        graphs = self.graphs.setdefault(steps, {})
+        graph = graphs.pop(arguments, None) if may_use_graph else None
+        if graph is None:
+            launches: list[Launch] = []
+            steps(lambda *launch: launches.append(launch), *arguments)
+            is_whole = all(blocks > 0 for _, blocks, *_ in launches)
+            if not (may_use_graph and is_whole and len(launches) >= FEWEST_LAUNCHES_IN_A_GRAPH):
+                self.launch_in_turn(stream, [launch for launch in launches if launch[1] > 0])
+                return 0
+            if len(graphs) < GRAPHS_PER_SEQUENCE:
+                graph = KernelGraph(self, launches)
+            else:
+                graph = graphs.pop(next(iter(graphs)))
+                graph.update(launches)
+        graphs[arguments] = graph
+        return int(self.driver.cuGraphLaunch(graph.executable, stream))
+
+    def launch_in_turn(self, stream: ctypes.c_void_p, launches: list[Launch]) -> None:
+        config = LaunchConfig((1, 1, 1), (1, 1, 1), 0, stream, ctypes.addressof(MAY_START_EARLY), 0)
+        for name, blocks, threads, *arguments in launches:
+            function, config.shared_bytes, values, addresses = self.bound(name, len(arguments))
+            config.grid[0], config.block[0], values[:] = blocks, threads, arguments
+            self.check(self.driver.cuLaunchKernelEx(ctypes.byref(config), function, addresses, None))
+            config.attribute_count = self.overlaps

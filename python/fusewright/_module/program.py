@@ -166,7 +166,7 @@ class Runner:
             )
         # Holding the old storage keeps a new tensor from taking its address, and so passing for it.
         self.sources, self.weights = [source.detach() for source in sources], weights
-        self.program.prepare(self.program.kernels[device].launch, device, *weights, *self.kept)
+        self.program.prepare(self.program.kernels[device], device, *weights, *self.kept)
         if device.type == "cuda":
             if torch.cuda.is_current_stream_capturing():
                 return
@@ -195,5 +195,5 @@ class Runner:
             check_tensor(spec, tensor, device)
         if device != self.device or self.fingerprint(weights) != self.seen:
             self.prepare(device)
-        launch = self.program.kernels[device].launch
-        return self.program.run(launch, device, *sizes, *map(dense, inputs), *self.weights, *self.kept)
+        kernels = self.program.kernels[device]
+        return self.program.run(kernels, device, *sizes, *map(dense, inputs), *self.weights, *self.kept)

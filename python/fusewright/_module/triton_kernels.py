@@ -76,13 +76,11 @@ if IS_INTERPRETED:
 class TritonKernels:
     """Triton compiles and launches its own kernels, on whichever GPU is current."""
 
-    launch = None
-
     @staticmethod
     def on_device(steps: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(steps)
-        def run(launch: None, device: torch.device, *arguments: Any) -> Any:
+        def run(kernels: TritonKernels, device: torch.device, *arguments: Any) -> Any:
             with torch.cuda.device(device.index if device.type == "cuda" else -1):
-                return steps(launch, device, *arguments)
+                return steps(kernels, device, *arguments)
 
         return run

@@ -180,7 +180,9 @@ const std::vector<LoweringFamily>& lowering_families() {
       {"Views and copies", add_movement_lowerings},
       {"Gathers, scatters and sorting", add_indexing_lowerings},
       {"Reductions and scans", add_reduction_lowerings},
-      {"Matmul, convolution, pooling and norms", add_layer_lowerings}};
+      {"Matmul, convolution, pooling and norms", add_layer_lowerings},
+      {"Recurrent layers", add_recurrent_lowerings},
+      {"Dropout, grid sampling, distances and bags", add_sampling_lowerings}};
   return families;
 }
 

@@ -82,6 +82,8 @@ void add_movement_lowerings(Lowerings& table);
 void add_indexing_lowerings(Lowerings& table);
 void add_reduction_lowerings(Lowerings& table);
 void add_layer_lowerings(Lowerings& table);
+void add_recurrent_lowerings(Lowerings& table);
+void add_sampling_lowerings(Lowerings& table);
 
 struct LoweringFamily {
   std::string title;

@@ -5,6 +5,7 @@
 
 #include "import/onnx/operator.h"
 #include "import/ops/movement.h"
+#include "import/ops/sampling.h"
 #include "import/ops/scalars.h"
 
 namespace fusewright::onnx {
@@ -14,20 +15,6 @@ constexpr int64_t kMostTaps = 256;
 
 Expr single(double value) { return real(value, DType::kF32); }
 Expr as_single(Expr value) { return promote(value, DType::kF32); }
-
-// The element nearest to a whole-numbered position.
-Expr nearest_inside(Expr position, Expr extent) {
-  return subscript_from(cast(clamp(position, 0, promote(extent - 1, position->dtype)), DType::kI32), extent);
-}
-
-// How much an element counts at a distance, for linear interpolation or for cubic with coefficient `a`.
-Expr interpolation_weight(Expr distance, std::optional<double> cubic) {
-  const Expr x = absolute(distance);
-  if (!cubic) return maximum(1 - x, 0);
-  const Expr a = real(*cubic, x->dtype);
-  return select(less_equal(x, 1), ((a + 2) * x - (a + 3)) * x * x + 1,
-                select(less(x, 2), a * (((x - 5) * x + 8) * x - 4), 0));
-}
 
 struct ResizedAxis {
   int axis;
@@ -189,12 +176,6 @@ class Resizer {
   size_t scales_input_;
 };
 
-Expr reflected(Expr x, Expr low, Expr high) {
-  const Expr span = high - low;
-  const Expr phase = binary(Op::kRem, absolute(x - low), 2 * span);
-  return select(less(0, span), low + minimum(phase, 2 * span - phase), low);
-}
-
 ValueId grid_sample(Operator& op) {
   const std::string mode = op.choice("mode", "linear nearest cubic bilinear bicubic");
   const std::string padding = op.choice("padding_mode", "zeros border reflection");
@@ -205,39 +186,11 @@ ValueId grid_sample(Operator& op) {
   require(spatial <= 3 && std::ssize(points) == spatial && is_float(op.dtype()),
           "it samples floats in up to three dimensions");
   op.require_shape(1, concatenated(concatenated({op.shape()[0]}, points), {spatial}));
-  const std::optional<double> cubic = mode.ends_with("cubic") ? std::optional(-0.75) : std::nullopt;
-  const int radius = mode == "nearest" ? 0 : cubic ? 2 : 1;
-  const auto number = [&](double value) { return real(value, op.dtype()); };
-
-  const std::function<Expr(const Index&, const Index&)> sampled = [&](const Index& index,
-                                                                      const Index& source) {
-    const int axis = static_cast<int>(source.size()) - 2;
-    if (axis == spatial) return op.at(0, source);
-    const Expr extent = promote(space[axis], op.dtype());
-    const Expr low = number(aligns ? 0 : -0.5);
-    const Expr high = extent - 1 - low;
-    const Expr given =
-        op.at(1, concatenated(concatenated({index[0]}, part_of(index, 2)), {spatial - 1 - axis}));
-    const auto brought_inside = [&](Expr x) {
-      return padding == "zeros" ? x : clamp(padding == "border" ? x : reflected(x, low, high), 0, extent - 1);
-    };
-    Expr x = (promote(given, op.dtype()) + 1) * (high - low) / 2 + low;
-    if (!cubic) x = brought_inside(x);
-    const auto element = [&](Expr place) {
-      const Expr inner = sampled(
-          index, concatenated(source, {nearest_inside(cubic ? brought_inside(place) : place, space[axis])}));
-      return padding == "zeros" ? select(in_range(place, extent), inner, 0) : inner;
-    };
-    if (radius == 0) return element(math("rint", x));
-    Expr sum = number(0);
-    for (int tap = 1 - radius; tap <= radius; ++tap) {
-      const Expr place = math("floor", x) + tap;
-      sum = sum + interpolation_weight(place - x, cubic) * element(place);
-    }
-    return sum;
-  };
-  return op.builder.map(concatenated(part_of(op.shape(), 0, 2), points), op.dtype(),
-                        [&](const Index& index) { return sampled(index, part_of(index, 0, 2)); });
+  using enum GridSampling::Reach;
+  using enum GridSampling::Outside;
+  return grid_sampled(op.builder, op.input(0), op.input(1),
+                      {mode == "nearest" ? kNearest : mode.ends_with("cubic") ? kCubic : kLinear,
+                       padding == "zeros" ? kZeros : padding == "border" ? kBorder : kReflection, aligns});
 }
 
 ValueId roi_align(Operator& op) {

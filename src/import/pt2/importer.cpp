@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "import/aten/aten_node.h"
+#include "import/ops/random.h"
 
 namespace fusewright::pt2 {
 namespace {
@@ -64,6 +65,7 @@ class Importer {
                                                   : "Rewrite these lines, or drop --no-library.");
     }
     for (const Output& output : program_.outputs) add_output(output);
+    gather_draws(graph_);
     return std::move(graph_);
   }
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "import/pt2/program.h"
-#include "ir/graph.h"
+#include "ir/recurrence.h"
 
 namespace fusewright::pt2 {
 
@@ -15,6 +15,8 @@ struct ImportOptions {
   int64_t longest_whole_row = kLongestRowOfOneBlock;  // See Target.
   bool outruns_libraries = false;                     // At convolutions, and at large float32 matmuls.
   bool convolves_in_tf32 = false;
+  std::optional<LoopKernels> loops;  // Without them, a recurrent layer is a call or is unrolled.
+  bool draws_as_cuda_does = false;
 };
 
 // The graph's inputs are the program's tensor arguments, in order, and its outputs the program's tensor

@@ -53,7 +53,6 @@ def stays_a_call(name, sample):
         sample.kwargs.get("max_norm")
         or sample.kwargs.get("reduce") == "multiply"
         or (name == "index_put" and sample.args[0][0].dtype == torch.bool)
-        or (name.endswith("grid_sample") and sample.input.dim() == 5)
     )
 
 

@@ -1,5 +1,6 @@
 """Runs a generated module beside the user's model, and beside that model in float64."""
 
+import contextlib
 import copy
 import gc
 import time
@@ -12,7 +13,7 @@ from torch.utils._pytree import tree_flatten
 from ..errors import blaming_user
 from ..instruments import compare
 from ..model_files import import_file, seed_everything
-from ..references import INPUT_FAMILIES, copied, in_family, run_in_float64, tensors_in, widen_weights, widened
+from ..references import INPUT_FAMILIES, SameDropout, copied, in_family, run_in_float64, tensors_in, widen_weights, widened
 from .sizes import FreeSizes, resized
 from .subject import Subject, open_subject
 
@@ -29,7 +30,8 @@ class Trio:
 
     def __init__(self, subject: Subject, module_path: str, writes_state: bool) -> None:
         self.subject, self.writes_state = subject, writes_state
-        self.twin = subject.build_twin(import_file(Path(module_path), "fusewright_generated").ModelNew)
+        module = import_file(Path(module_path), "fusewright_generated")
+        self.twin, self.drops_out = subject.build_twin(module.ModelNew), hasattr(module, "reserve_draws")
         self.twin.load_state_dict(subject.model.state_dict())
         self.is_large = sum(each.nbytes for each in tensors_in(subject.inputs(0))) > 1 << 28
         self.wide = widen_weights(copy.deepcopy(subject.model))
@@ -60,8 +62,9 @@ class Trio:
             inputs = in_family(family, self.subject.inputs(seed))
             for size, extent in sizes:
                 inputs = resized(self.subject.model, inputs, size, extent)
+            dropout = SameDropout()
             try:
-                with blaming_user("Model.forward raised"):
+                with blaming_user("Model.forward raised"), dropout if self.drops_out else contextlib.nullcontext():
                     eager, eager_rest = self.observe(self.subject.model, inputs, seed)
             except Exception:
                 if family == "given" and not sizes:
@@ -73,7 +76,8 @@ class Trio:
             ]:
                 return [{"passed": False, "fault": "the outputs differ in number, shape or type"}]
             try:
-                truth = self.observe(self.wide, inputs, seed)[0]
+                with SameDropout(dropout.masks):
+                    truth = self.observe(self.wide, inputs, seed)[0]
             except (RuntimeError, TypeError):
                 truth = []  # An operator has no float64 form, or it does not fit in memory.
             has_truth = [t.shape for t in truth] == [t.shape for t in eager]

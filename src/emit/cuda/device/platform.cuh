@@ -2,9 +2,19 @@
 
 #define INLINE __device__ __forceinline__
 #define KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__)
-// Two such blocks must fit a multiprocessor, so that one loads while the other waits for its cluster.
-#define CLUSTER_KERNEL(threads, blocks) \
-  extern "C" __global__ __cluster_dims__(blocks, 1, 1) __launch_bounds__(threads, 2)
+#define CLUSTER_KERNEL(threads, blocks, resident) \
+  extern "C" __global__ __cluster_dims__(blocks, 1, 1) __launch_bounds__(threads, resident)
+
+// Every kernel starts with this, so it may be launched while the one before it still runs. Loads of read-only
+// data may be moved across the wait, but not across an exit, which never happens, that is decided after it.
+INLINE void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile(
+      "{ .reg .pred never; .reg .u64 now; griddepcontrol.wait; griddepcontrol.launch_dependents;"
+      "  mov.u64 now, %%clock64; setp.eq.u64 never, now, -1; @never exit; }" ::
+          : "memory");
+#endif
+}
 
 INLINE char* dynamic_shared_memory() {
   extern __shared__ __align__(16) char memory[];
@@ -16,6 +26,9 @@ INLINE unsigned exchange_in_warp(unsigned word, int lane_mask) {
 }
 
 INLINE void wait_for_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+
+// In a loop that waits for another block's store. A GPU needs no hint.
+INLINE void let_others_run() {}
 
 // The same shared variable in another block of the cluster.
 template <class T>
