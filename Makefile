@@ -37,6 +37,7 @@ $(VENV)/python-api: $(VENV)/installed pyproject.toml $(wildcard python/fusewrigh
 $(VENV)/installed-for-tests: $(VENV)/installed scripts/test-packages.txt scripts/python-packages.txt
 	scripts/install-system-packages scripts/test-packages.txt
 	$(VENV)/bin/pip install --requirement scripts/python-packages.txt
+	$(VENV)/bin/pip install --upgrade --target $(VENV)/jetpack-6 'nvidia-cuda-nvrtc-cu12==12.2.*'
 	touch $@
 
 clean:

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,19 @@ def row_for(definition: dict[str, Any], folder: Path, options: argparse.Namespac
     ]
 
 
+def chosen_definitions(has_gpu: bool, options: argparse.Namespace) -> dict[str, dict[str, Any]]:
+    """By their titles."""
+    chosen = {}
+    for case in json.loads((ROOT / "web/use_cases.json").read_text())["use_cases"]:
+        definition = case["definition"] | ({} if has_gpu else case["without_gpu"])
+        if options.quick:
+            scenarios = definition["scenarios"]
+            definition["scenarios"] = {"sizes": scenarios["sizes"][-1:], "dtypes": scenarios["dtypes"][:1]}
+        if not options.names or definition["name"] in options.names:
+            chosen[case["title"]] = definition
+    return chosen
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", help="the fusewright executable")
@@ -71,6 +85,7 @@ def main() -> int:
     parser.add_argument("--budget", default="8", help="seconds of tuning for each scenario")
     parser.add_argument("--quick", action="store_true", help="only the last shape, in the first dtype")
     parser.add_argument("--bundle-tests", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--jobs", type=int, default=1, help="use cases at once, which then share the device")
     parser.add_argument("--keep", type=Path, help="a folder for the kernels, zips and reports")
     options = parser.parse_args()
     has_gpu = torch.cuda.is_available() and options.backend != "cpu"
@@ -81,23 +96,15 @@ def main() -> int:
         + "|---" * 6
         + "|"
     )
+    definitions = chosen_definitions(has_gpu, options)
     failed = False
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as threads:
         folder = options.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        for case in json.loads((ROOT / "web/use_cases.json").read_text())["use_cases"]:
-            definition = case["definition"] | ({} if has_gpu else case["without_gpu"])
-            if options.names and definition["name"] not in options.names:
-                continue
-            if options.quick:
-                scenarios = definition["scenarios"]
-                definition["scenarios"] = {
-                    "sizes": scenarios["sizes"][-1:],
-                    "dtypes": scenarios["dtypes"][:1],
-                }
-            row = row_for(definition, folder, options)
-            failed |= "FAILED" in row
-            print("|", " | ".join([case["title"], *row]), "|", flush=True)
+        rows = {threads.submit(row_for, each, folder, options): title for title, each in definitions.items()}
+        for row in as_completed(rows):
+            failed |= "FAILED" in row.result()
+            print("|", " | ".join([rows[row], *row.result()]), "|", flush=True)
     return int(failed)
 
 

@@ -87,7 +87,8 @@ std::unique_ptr<Graph> Graph::record(Stream& stream, const std::function<void()>
     check(driver->begin_capture(stream, kRecordsThisThread), "recording launches");
     launches();
     is_whole = true;
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a real fault shows when the launches are made singly.
+  } catch (
+      const Error&) {  // NOLINT(bugprone-empty-catch): a real fault shows when the launches are made singly.
   }
   const Stream recorder = std::exchange(stream, given);
   if (driver == nullptr || recorder == given) return nullptr;
@@ -104,6 +105,8 @@ Graph::~Graph() {
   if (executable_ != nullptr) graph_api().destroy_executable(executable_);
 }
 
-void Graph::launch(Stream stream) const { check(graph_api().launch(executable_, stream), "launching a graph"); }
+void Graph::launch(Stream stream) const {
+  check(graph_api().launch(executable_, stream), "launching a graph");
+}
 
 }  // namespace fusewright::cuda

@@ -30,11 +30,12 @@ EmittedKernel wrap_as_kernel(const CodeWriter& body, const std::vector<Store>& s
     emitted.kernel.headers = {"cuda/device/platform.cuh", "device/scalars.h", "cuda/device/threads.cuh"};
     if (cluster > 1) emitted.kernel.headers.emplace_back(kClusterHeader);
     // Two blocks of a cluster usually share a multiprocessor, so that one loads while the other waits.
-    const std::string kind = cluster > 1           ? fmt::format("CLUSTER_KERNEL({}, {}, {})", threads, cluster, resident_blocks > 0 ? resident_blocks : 2)
+    const std::string kind = cluster > 1 ? fmt::format("CLUSTER_KERNEL({}, {}, {})", threads, cluster,
+                                                       resident_blocks > 0 ? resident_blocks : 2)
                              : resident_blocks > 0 ? fmt::format("KERNEL({}, {})", threads, resident_blocks)
                                                    : fmt::format("KERNEL({})", threads);
-    source += fmt::format("{} void {}({}) {{\n  {}\n{}}}\n", kind, context.name, join(parameters, ",", declared),
-                          kAwaitEarlierKernels, body.text());
+    source += fmt::format("{} void {}({}) {{\n  {}\n{}}}\n", kind, context.name,
+                          join(parameters, ",", declared), kAwaitEarlierKernels, body.text());
     return emitted;
   }
   // The compiler trusts __restrict__ on parameters, and not on local variables.

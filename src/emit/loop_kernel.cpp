@@ -16,8 +16,10 @@ namespace {
 constexpr const char* kUnnamedLoop = "UNNAMED_LOOP";
 
 void write_advance(CodeWriter& code, const Recurrence& loop, DType wide) {
-  code.open(fmt::format("const auto advance = [](const {0} (&from_input)[{1}], const {0} (&from_hidden)[{1}], {0} (&state)[{2}])",
-                        storage_type(wide), loop.gates(), loop.states()));
+  code.open(
+      fmt::format("const auto advance = [](const {0} (&from_input)[{1}], const {0} (&from_hidden)[{1}], {0} "
+                  "(&state)[{2}])",
+                  storage_type(wide), loop.gates(), loop.states()));
   const auto elements = [&](const char* array, int count) {
     std::vector<Expr> variables;
     for (int each = 0; each < count; ++each)
@@ -48,20 +50,22 @@ EmittedKernel emit_loop(const Recurrence& loop, const LoopSchedule& schedule, co
     code.open(fmt::format("const auto {} = [=](i64 at, {} value)", result == 0 ? "store_step" : "store_last",
                           storage_type(wide)));
     if (found != results.end())
-      code.line("{}[at] = {};", code.pointer(stores[found - results.begin()].slot), to_storage(loop.dtype, "value"));
+      code.line("{}[at] = {};", code.pointer(stores[found - results.begin()].slot),
+                to_storage(loop.dtype, "value"));
     code.close(";");
   }
   const bool is_gpu = plan.is_for_gpu();
   const std::vector<std::string> sizes = code.values({loop.steps, loop.rows});
-  code.line("TimeLoop<{}, {}, {}, {}, {}, {}, {}>::run({}{}, {},", storage_type(wide), loop.gates(), loop.states(),
-            loop.directions, loop.width, schedule.rows,
-            is_gpu ? fmt::format("{}, {}, {}, {}", schedule.cluster, schedule.threads, schedule.parts, schedule.resident)
+  code.line("TimeLoop<{}, {}, {}, {}, {}, {}, {}>::run({}{}, {},", storage_type(wide), loop.gates(),
+            loop.states(), loop.directions, loop.width, schedule.rows,
+            is_gpu ? fmt::format("{}, {}, {}, {}", schedule.cluster, schedule.threads, schedule.parts,
+                                 schedule.resident)
                    : std::to_string(loop.panel),
             is_gpu ? "" : "first_block, end_block, ", sizes[0], sizes[1]);
-  code.line("    {}, {}, {}, {}, advance, store_step, store_last);", code.pointer(0), code.pointer(1), code.pointer(2),
-            code.pointer(3));
-  const KernelContext context{kUnnamedLoop, comment_from("Takes a recurrent layer through all its steps."), is_gpu,
-                              static_cast<int>(plan.symbols.size()), slots};
+  code.line("    {}, {}, {}, {}, advance, store_step, store_last);", code.pointer(0), code.pointer(1),
+            code.pointer(2), code.pointer(3));
+  const KernelContext context{kUnnamedLoop, comment_from("Takes a recurrent layer through all its steps."),
+                              is_gpu, static_cast<int>(plan.symbols.size()), slots};
   EmittedKernel emitted = wrap_as_kernel(code, stores, schedule.threads, context, schedule.cluster, 1);
   emitted.kernel.headers.emplace_back(is_gpu ? "cuda/device/time_loop.cuh" : "cpu/device/time_loop.h");
   emitted.blocks = ceil_div(loop.rows, schedule.rows) * loop.directions * schedule.cluster;
@@ -76,11 +80,15 @@ Step add_loop_kernel(Plan& plan, const Graph& graph, const Node& node, const Loo
                      const std::vector<int>& buffers) {
   EmittedKernel emitted = emit_loop(recurrence_of(graph, node), schedule, node.call.result_positions, plan);
   const std::string stem = split(node.call.target, '.')[1] + "_k";
-  const auto named = [&](const std::string& name) { return replace_all(emitted.kernel.source, kUnnamedLoop, name); };
-  const auto kernel = static_cast<int>(
-      std::ranges::find_if(plan.kernels,
-                           [&](const Kernel& other) { return other.name.starts_with(stem) && other.source == named(other.name); }) -
-      plan.kernels.begin());
+  const auto named = [&](const std::string& name) {
+    return replace_all(emitted.kernel.source, kUnnamedLoop, name);
+  };
+  const auto kernel = static_cast<int>(std::ranges::find_if(plan.kernels,
+                                                            [&](const Kernel& other) {
+                                                              return other.name.starts_with(stem) &&
+                                                                     other.source == named(other.name);
+                                                            }) -
+                                       plan.kernels.begin());
   if (kernel == std::ssize(plan.kernels)) {
     const std::string name = stem + std::to_string(kernel);
     plan.kernels.push_back({name, emitted.kernel.headers, named(name)});

@@ -8,10 +8,9 @@
 namespace fusewright {
 namespace {
 
-constexpr std::array<std::string_view, 4> kLoopTargets = {"fusewright.tanh_loop.default",
-                                                          "fusewright.relu_loop.default",
-                                                          "fusewright.gru_loop.default",
-                                                          "fusewright.lstm_loop.default"};
+constexpr std::array<std::string_view, 4> kLoopTargets = {
+    "fusewright.tanh_loop.default", "fusewright.relu_loop.default", "fusewright.gru_loop.default",
+    "fusewright.lstm_loop.default"};
 
 }  // namespace
 
@@ -35,8 +34,8 @@ Recurrence recurrence_of(const Graph& graph, const Node& node) {
           node.call.operands[1].shape.back()->payload};
 }
 
-std::vector<Expr> next_state(Cell cell, const std::vector<Expr>& from_input, const std::vector<Expr>& from_hidden,
-                             const std::vector<Expr>& state) {
+std::vector<Expr> next_state(Cell cell, const std::vector<Expr>& from_input,
+                             const std::vector<Expr>& from_hidden, const std::vector<Expr>& state) {
   const auto sum = [&](int gate) { return from_input[gate] + from_hidden[gate]; };
   const auto opening = [&](int gate) { return 1 / (1 + math("exp", -sum(gate))); };
   if (cell == Cell::kLstm) {

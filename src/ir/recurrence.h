@@ -8,7 +8,8 @@
 //   bias        [D, G, H]
 //   first_state [S, D, B, H]                   the hidden values, and for an LSTM then the cells
 //
-// Its results are each step's hidden values [T, B, D, H], and the last state. The second direction runs backwards.
+// Its results are each step's hidden values [T, B, D, H], and the last state. The second direction runs
+// backwards.
 
 #include <functional>
 
@@ -44,7 +45,7 @@ bool is_recurrence(const Node& node);
 Recurrence recurrence_of(const Graph& graph, const Node& node);
 
 // One unit's next state, from what the input and the hidden values add to each gate, in PyTorch's order.
-std::vector<Expr> next_state(Cell cell, const std::vector<Expr>& from_input, const std::vector<Expr>& from_hidden,
-                             const std::vector<Expr>& state);
+std::vector<Expr> next_state(Cell cell, const std::vector<Expr>& from_input,
+                             const std::vector<Expr>& from_hidden, const std::vector<Expr>& state);
 
 }  // namespace fusewright

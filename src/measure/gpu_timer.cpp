@@ -32,8 +32,8 @@ std::vector<std::vector<Activity>> split_into_runs(std::vector<Activity> activit
   return runs;
 }
 
-// Also makes the run's times count from its first activity. A kernel that was launched early is taken to start
-// when the one that it waited for ended.
+// Also makes the run's times count from its first activity. A kernel that was launched early is taken to
+// start when the one that it waited for ended.
 double span_of(std::vector<Activity>& run) {
   const double origin = run.empty() ? 0 : run.front().start_us;
   double span = 0;

@@ -28,6 +28,6 @@ void write_engine_archive(const Path& path, const EngineFiles& files);
 
 // Checks every file of a .tgz against its manifest, and gives the manifest and what was captured. Nothing is
 // unpacked to disk.
-EngineFiles read_engine_captures(const Path& path);
+EngineFiles read_engine_captures(std::string_view bytes, const std::string& origin);
 
 }  // namespace fusewright

@@ -55,8 +55,8 @@ class SequenceFinder {
 
   // The ends go first, since it is their buffers that are held for longer than they are needed.
   void cover(size_t first, size_t end) {
-    if (end < first + 2 || try_to_add(first, end) || try_to_add(first, end - 1) || try_to_add(first + 1, end) ||
-        try_to_add(first + 1, end - 1))
+    if (end < first + 2 || try_to_add(first, end) || try_to_add(first, end - 1) ||
+        try_to_add(first + 1, end) || try_to_add(first + 1, end - 1))
       return;
     cover(first, (first + end) / 2);
     cover((first + end) / 2, end);
@@ -68,7 +68,7 @@ class SequenceFinder {
     int64_t held = 0;
     for (const auto& [buffer, use] : uses_) {
       if (use.first >= end || use.last < first) continue;
-      use.first >= first && use.last < end ? void(own.insert(buffer)) : void(held += use.bytes);
+      use.first >= first&& use.last < end ? void(own.insert(buffer)) : void(held += use.bytes);
     }
     LaunchSequence sequence{std::span(steps_).subspan(first, end - first)};
     sequence.arena = arena_for(plan_, sequence.steps, own);

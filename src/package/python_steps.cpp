@@ -348,7 +348,8 @@ class ProgramWriter {
         text += allocation_text(output.buffer, plan_.buffers[output.buffer]);
     }
     const bool is_run = &steps != &plan_.prepare;
-    const std::vector<LaunchSequence> sequences = is_run ? launch_sequences(plan_, steps) : std::vector<LaunchSequence>();
+    const std::vector<LaunchSequence> sequences =
+        is_run ? launch_sequences(plan_, steps) : std::vector<LaunchSequence>();
     auto sequence = sequences.begin();
     for (std::span<const Step> rest = steps; !rest.empty();) {
       const Step& step = rest[0];
@@ -373,8 +374,8 @@ class ProgramWriter {
   }
 
   const Plan& plan_;
-  Names names_{{"kernels", "launch", "scratch", "aligned", "device", "torch", "dense", "tensors_of", "getattr",
-                "results", "min", "max", "float", "Spec", "reserve_draws"}};
+  Names names_{{"kernels", "launch", "scratch", "aligned", "device", "torch", "dense", "tensors_of",
+                "getattr", "results", "min", "max", "float", "Spec", "reserve_draws"}};
   std::string sequences_text_;
   const std::vector<PlanCase>& cases_;
   std::vector<Step> all_runs_;

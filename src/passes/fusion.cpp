@@ -151,9 +151,9 @@ class Fuser {
           return settle(sibling);
       }
     } else if (open_.contains(feeder)) {
-      region.refusal = is_product ? "each of the matmul's blocks needs the whole of its input"
+      region.refusal = is_product            ? "each of the matmul's blocks needs the whole of its input"
                        : is_recurrence(node) ? "it loops over time"
- : node.kind == NodeKind::kCall ? "it is a PyTorch call"
+                       : node.kind == NodeKind::kCall ? "it is a PyTorch call"
                                                       : "a scan or a scatter starts its own kernel";
     }
     if (node.kind == NodeKind::kCall) {

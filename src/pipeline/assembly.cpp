@@ -65,7 +65,8 @@ class Assembler {
     const Step step = add_loop_kernel(plan, graph_, node, schedule, buffers);
     (region.prepares_weights ? plan.prepare : plan.run).push_back(step);
     Assembly::Loop facts{describe(schedule), 0, 2 * loop.multiplications_per_step() * loop.steps->range.high};
-    for (const ValueId value : concatenated(operands_of(node), node.results)) facts.bytes += graph_.max_bytes(value);
+    for (const ValueId value : concatenated(operands_of(node), node.results))
+      facts.bytes += graph_.max_bytes(value);
     return {&region, nullptr, {plan.kernels[step.kernel].name}, facts};
   }
 

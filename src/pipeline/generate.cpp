@@ -78,7 +78,7 @@ std::vector<CompiledCase> compile_cases(const pt2::Program& program, const std::
                             {options.trace.may_call_library, target.longest_whole_row(),
                              target.capability == 90 && !target.is_triton && options.precision != "ieee",
                              target.is_gpu && options.precision != "ieee", loop_kernels(target),
- target.is_gpu && !target.is_triton});
+                             target.is_gpu && !target.is_triton});
     each.regions = compile_to_regions(each.graph, target, options,
                                       &sizes == &all.back() ? "" : fmt::format("-case{}", cases.size()));
   }

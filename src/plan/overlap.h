@@ -4,8 +4,8 @@
 
 namespace fusewright {
 
-// A CUDA kernel that starts with this touches no memory until those before it have ended. So on Hopper it may be
-// launched while they run, which hides the gap between them.
+// A CUDA kernel that starts with this touches no memory until those before it have ended. So on Hopper it may
+// be launched while they run, which hides the gap between them.
 inline constexpr const char* kAwaitEarlierKernels = "await_earlier_kernels();";
 
 inline bool may_start_early(const Kernel& kernel) {

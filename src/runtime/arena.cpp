@@ -29,7 +29,9 @@ struct Lifetime {
   int64_t bytes = 0;
   int64_t offset = 0;
 
-  bool meets(const Lifetime& other) const { return first_step <= other.last_step && other.first_step <= last_step; }
+  bool meets(const Lifetime& other) const {
+    return first_step <= other.last_step && other.first_step <= last_step;
+  }
 };
 
 }  // namespace

@@ -39,7 +39,9 @@ Json parse_manifest(std::string_view text, std::string_view origin) {
   const Json sum = manifest["checksum"];
   manifest.erase("checksum");
   if (sum != checksum(dump_json(manifest))) throw damaged_engine(origin, kManifestFile);
-  for (const auto& [name, expected] : manifest.at("files").items()) {
+  if (!manifest["files"].is_object()) throw input_error("the manifest of {} lists no files", origin);
+  for (const auto& [name, expected] : manifest["files"].items()) {
+    if (!expected.is_string()) throw damaged_engine(origin, name);
     if (name.starts_with('/') || std::ranges::count(split(name, '/'), "..") > 0)
       throw input_error("{} names a file outside its own folder", origin);
   }

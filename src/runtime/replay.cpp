@@ -31,7 +31,8 @@ void Replay::run() {
   auto found = recordings_.find(sizes);
   if (found == recordings_.end() && runs_ > 0 && sizes == last_sizes_ && size() >= kFewestRecordedSteps) {
     if (recordings_.size() == kMostRecordings) {
-      recordings_.erase(std::ranges::min_element(recordings_, {}, [](const auto& each) { return each.second.last_run; }));
+      recordings_.erase(
+          std::ranges::min_element(recordings_, {}, [](const auto& each) { return each.second.last_run; }));
     }
     found = recordings_.emplace(sizes, Recording{device_.record([&] { launch_singly(); })}).first;
   }

@@ -6,8 +6,8 @@
 
 namespace fusewright {
 
-// Steps that run one after another, again and again. Once they have run twice in a row at some sizes, the device
-// records them for those sizes.
+// Steps that run one after another, again and again. Once they have run twice in a row at some sizes, the
+// device records them for those sizes.
 class Replay {
  public:
   Replay(Device& device, Executor& executor, std::span<const Step> steps);

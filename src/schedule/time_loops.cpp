@@ -36,17 +36,21 @@ LoopSchedule gpu_loop(const Recurrence& loop, const Target& target) {
     return rows * (loop.width + cluster) * element * 4 <= kLargestMailbox;
   };
   const int streaming = std::min(target.largest_cluster, kLargestStreamingCluster);
-  LoopSchedule schedule{.cluster = fits_mailbox(1, streaming) ? streaming : 1, .threads = 2 * kLoopThreads, .parts = 32};
+  LoopSchedule schedule{
+      .cluster = fits_mailbox(1, streaming) ? streaming : 1, .threads = 2 * kLoopThreads, .parts = 32};
   for (int cluster = 1; cluster <= target.largest_cluster && !schedule.resident; cluster *= 2) {
     const int64_t units = shared_out(loop.width, cluster);
     const auto parts = static_cast<int64_t>(
         std::bit_floor<uint64_t>(std::min({kLoopThreads / units, shared_out(loop.width, 4), int64_t{32}})));
-    if (parts == 0 || shared_out(loop.width, 4 * parts) * 4 * loop.gates() * element > kResidentBytesPerThread)
+    if (parts == 0 ||
+        shared_out(loop.width, 4 * parts) * 4 * loop.gates() * element > kResidentBytesPerThread)
       continue;
-    schedule = {1, cluster, static_cast<int>(shared_out(units * parts, 32) * 32), static_cast<int>(parts), true};
+    schedule = {1, cluster, static_cast<int>(shared_out(units * parts, 32) * 32), static_cast<int>(parts),
+                true};
   }
   // A cluster cannot span two groups of multiprocessors, so some of those stay idle.
-  const int at_once = schedule.cluster == 1 ? target.processors : target.processors * 7 / 8 / schedule.cluster;
+  const int at_once =
+      schedule.cluster == 1 ? target.processors : target.processors * 7 / 8 / schedule.cluster;
   while (loop.directions * shared_out(loop.rows->range.high, schedule.rows) > at_once &&
          2 * schedule.rows <= std::min(schedule.parts, kMostRowsPerCluster) &&
          fits_mailbox(2 * schedule.rows, schedule.cluster))
@@ -70,7 +74,8 @@ std::optional<LoopKernels> loop_kernels(const Target& target) {
   if (target.is_triton) return std::nullopt;
   const auto outruns_library = [target](const Recurrence& loop) {
     return loop_schedule(loop, target).resident &&
-           (!target.is_gpu || loop.multiplications_per_step() <= kMostLoopMultiplications * target.processors);
+           (!target.is_gpu ||
+            loop.multiplications_per_step() <= kMostLoopMultiplications * target.processors);
   };
   return LoopKernels{target.is_gpu ? 0 : target.vector_bytes, kWidestLoop, outruns_library};
 }

@@ -8,8 +8,8 @@
 
 namespace fusewright {
 
-// Rows do not affect each other, so `rows` of them go through all the steps together, on one core or one cluster.
-// A cluster's blocks share out the units, and `parts` threads share each unit's sums.
+// Rows do not affect each other, so `rows` of them go through all the steps together, on one core or one
+// cluster. A cluster's blocks share out the units, and `parts` threads share each unit's sums.
 struct LoopSchedule {
   int rows = 1;
   int cluster = 1;

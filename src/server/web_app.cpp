@@ -5,6 +5,7 @@
 #include "base/checksum.h"
 #include "base/embedded.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "base/version.h"
 #include "server/guard.h"
 
@@ -20,21 +21,35 @@ constexpr const char* kContentPolicy =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
+// Changes whenever one of the app's files does.
+std::string build_of_app() {
+  std::string sums;
+  for (const auto files : {web_files(), web_library_files()}) {
+    for (const EmbeddedFile& file : files) sums += checksum(file.contents);
+  }
+  return checksum(sums);
+}
+
+// The app's files lie under /app/BUILD/, so a browser may keep them without asking again. A page that was
+// opened before an upgrade still gets what it asks for.
 void add_static_route(Api& api, const std::string& path, const EmbeddedFile& file) {
   static const std::map<std::string, std::string> kTypes = {{".html", "text/html; charset=utf-8"},
                                                             {".js", "text/javascript; charset=utf-8"},
                                                             {".css", "text/css; charset=utf-8"},
                                                             {".json", "application/json"},
                                                             {".svg", "image/svg+xml"}};
-  const std::string type = kTypes.at(Path(file.name).extension()), tag = '"' + checksum(file.contents) + '"';
-  api.routes.push_back({"GET", path, Access::kPublic, [file, type, tag](Exchange& exchange) {
-                          exchange.reply_headers = {{"content-security-policy", kContentPolicy},
-                                                    {"cross-origin-opener-policy", "same-origin"},
-                                                    {"referrer-policy", "same-origin"},
-                                                    {"cache-control", "no-cache"},
-                                                    {"etag", tag}};
-                          const bool is_known = exchange.head.header("if-none-match") == tag;
-                          exchange.reply(is_known ? 304 : 200, type, is_known ? "" : file.contents);
+  static const std::string kBuild = build_of_app();
+  const std::string type = kTypes.at(Path(file.name).extension());
+  const std::string contents = replace_all(std::string(file.contents), "\"/app/", "\"/app/" + kBuild + "/");
+  api.routes.push_back({"GET", path, Access::kPublic,
+                        [contents, type, is_page = type.starts_with("text/html")](Exchange& exchange) {
+                          const bool is_lasting = !is_page && exchange.id == kBuild;
+                          exchange.reply_headers = {
+                              {"content-security-policy", kContentPolicy},
+                              {"cross-origin-opener-policy", "same-origin"},
+                              {"referrer-policy", "same-origin"},
+                              {"cache-control", is_lasting ? "max-age=31536000, immutable" : "no-cache"}};
+                          exchange.reply(200, type, contents);
                         }});
 }
 
@@ -49,8 +64,9 @@ void set_cookie(Exchange& exchange, const std::string& secret, int64_t seconds) 
 
 void add_web_app_routes(Api& api, SessionStore& sessions, const std::optional<std::string>& language_model) {
   for (const EmbeddedFile& file : web_library_files())
-    add_static_route(api, fmt::format("/app/libraries/{}", file.name), file);
-  for (const EmbeddedFile& file : web_files()) add_static_route(api, fmt::format("/app/{}", file.name), file);
+    add_static_route(api, fmt::format("/app/{{build}}/libraries/{}", file.name), file);
+  for (const EmbeddedFile& file : web_files())
+    add_static_route(api, fmt::format("/app/{{build}}/{}", file.name), file);
   const EmbeddedFile page{"index.html", embedded_contents(web_files(), "index.html")};
   for (const char* path : {"/", "/new/{step}", "/jobs", "/jobs/{id}", "/workers", "/engines", "/engines/{id}",
                            "/profiles", "/profiles/{id}"})

@@ -15,3 +15,12 @@ foreach(format IN ITEMS npy onnx)
   target_link_libraries(fuzz_${format} PRIVATE fuzzed_readers)
   add_dependencies(fuzzers fuzz_${format})
 endforeach()
+
+file(GLOB engine_sources CONFIGURE_DEPENDS ${src}/base/*.cpp ${src}/driver/cuda.cpp ${src}/driver/hardware.cpp)
+list(FILTER engine_sources EXCLUDE REGEX "/version\\.cpp$")
+add_executable(fuzz_engine engine/target.cpp ${engine_sources} ${src}/package/engine_captures.cpp
+               ${src}/runtime/manifest.cpp ${src}/support/archive_writer.cpp)
+target_include_directories(fuzz_engine PRIVATE ${src})
+target_compile_options(fuzz_engine PRIVATE -fsanitize=address,fuzzer-no-link -D_GLIBCXX_ASSERTIONS)
+target_link_libraries(fuzz_engine PRIVATE deps::archive -fsanitize=address,fuzzer)
+add_dependencies(fuzzers fuzz_engine)

@@ -105,8 +105,8 @@ int check(const Path& model, const std::string& nvrtc_path, const Path& twins, s
   Target target = Target::of(
       GpuFacts{.capability = capability, .multiprocessors = 2, .max_shared_bytes_per_block = 227 << 10});
   target.largest_cluster = std::min(target.largest_cluster, 4);
-  Graph graph =
-      pt2::import_program(pt2::read_program(model), {false, target.longest_whole_row(), false, true, loop_kernels(target), true});
+  Graph graph = pt2::import_program(
+      pt2::read_program(model), {false, target.longest_whole_row(), false, true, loop_kernels(target), true});
   const std::vector<Region> regions = run_passes(graph, {target});
   std::vector<int64_t> sizes;
   for (const SizeSymbol& symbol : graph.symbols) sizes.push_back((symbol.range.low + symbol.range.high) / 2);

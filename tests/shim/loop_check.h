@@ -48,7 +48,8 @@ class LoopCheck {
     for (size_t result = 0; result < positions_.size(); ++result) {
       const std::vector<double>& truth = truths[positions_[result]];
       for (int64_t each = 0; each < std::ssize(truth); ++each) {
-        const double found = read_double(loop_.dtype, executor.data(kResults + static_cast<int>(result)), each);
+        const double found =
+            read_double(loop_.dtype, executor.data(kResults + static_cast<int>(result)), each);
         const double allowed = epsilon_of(loop_.dtype) + 64 * epsilon_of(compute_type(loop_.dtype));
         is_close &= std::abs(found - truth[each]) <= allowed * (1 + std::abs(truth[each]));
       }
@@ -77,7 +78,8 @@ class LoopCheck {
   }
 
   std::array<std::vector<double>, 2> expected() const {
-    const int64_t steps = size_from(loop_.steps).evaluate(sizes_), rows = size_from(loop_.rows).evaluate(sizes_);
+    const int64_t steps = size_from(loop_.steps).evaluate(sizes_),
+                  rows = size_from(loop_.rows).evaluate(sizes_);
     const int64_t width = loop_.width, gates = loop_.gates(), units = loop_.directions * rows * width;
     std::vector<double> outputs(steps * units), state(loop_.states() * units);
     for (int64_t each = 0; each < std::ssize(state); ++each) state[each] = given(kFirstState, each);
@@ -92,7 +94,8 @@ class LoopCheck {
           x[gate] = given(kFromInput, (place * gates + gate) * width + unit);
           h[gate] = given(kBias, (direction * gates + gate) * width + unit);
           for (int64_t k = 0; k < width; ++k)
-            h[gate] += before[each - unit + k] * given(kWeights, ((direction * width + unit) * width + k) * gates + gate);
+            h[gate] += before[each - unit + k] *
+                       given(kWeights, ((direction * width + unit) * width + k) * gates + gate);
         }
         outputs[place * width + unit] = state[each] =
             next_hidden(x, h, before[each], state[(loop_.states() - 1) * units + each]);

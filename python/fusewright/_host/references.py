@@ -64,7 +64,7 @@ class Float64Arithmetic(LightMode):
 
 
 class SameDropout(LightMode):
-    """Notes which elements dropout keeps, or with `masks` keeps those. A GPU chooses others in another dtype."""
+    """Notes what dropout keeps, or with `masks` keeps that. A GPU keeps other elements in another dtype."""
 
     def __init__(self, masks: list[torch.Tensor] | None = None) -> None:
         super().__init__()

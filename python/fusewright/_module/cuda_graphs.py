@@ -29,7 +29,11 @@ class KernelGraph:
         check(driver.cuGraphCreate(ctypes.byref(self.graph), 0))
         for node, launch in zip(self.nodes, launches, strict=True):
             no_parents = None, ctypes.c_size_t(0)
-            check(driver.cuGraphAddKernelNode_v2(ctypes.byref(node), self.graph, *no_parents, self.describe(launch)))
+            check(
+                driver.cuGraphAddKernelNode_v2(
+                    ctypes.byref(node), self.graph, *no_parents, self.describe(launch)
+                )
+            )
         programmatic = ctypes.byref((ctypes.c_uint8 * 8)(1, 0, 1))  # CUgraphEdgeData.
         for pair in itertools.pairwise(self.nodes):
             ends, one = map(ctypes.byref, pair), ctypes.c_size_t(1)
@@ -37,7 +41,9 @@ class KernelGraph:
                 check(driver.cuGraphAddDependencies_v2(self.graph, *ends, programmatic, one))
             else:
                 check(driver.cuGraphAddDependencies(self.graph, *ends, one))
-        check(driver.cuGraphInstantiateWithFlags(ctypes.byref(self.executable), self.graph, ctypes.c_uint64(0)))
+        check(
+            driver.cuGraphInstantiateWithFlags(ctypes.byref(self.executable), self.graph, ctypes.c_uint64(0))
+        )
 
     def describe(self, launch: Launch) -> Any:
         name, blocks, threads, *arguments = launch

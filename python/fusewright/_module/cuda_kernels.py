@@ -141,7 +141,9 @@ class CudaKernels:
         with self.lock:
             self.in_context(self.replay_on, stream, steps, arguments)
 
-    def replay_on(self, stream: ctypes.c_void_p, steps: Callable[..., int], arguments: tuple[int, ...]) -> int:
+    def replay_on(
+        self, stream: ctypes.c_void_p, steps: Callable[..., int], arguments: tuple[int, ...]
+    ) -> int:
         is_captured = ctypes.c_int()
         if stream:
             self.check(self.driver.cuStreamIsCapturing(stream, ctypes.byref(is_captured)))

@@ -12,7 +12,9 @@ def reserve_draws(counts: list[int], device: torch.device) -> list[torch.Tensor]
     For each it gives the seed, the first counter and that kernel's number of threads.
     """
     properties = torch.cuda.get_device_properties(device)
-    most_blocks = properties.multi_processor_count * (properties.max_threads_per_multi_processor // DROPOUT_BLOCK)
+    most_blocks = properties.multi_processor_count * (
+        properties.max_threads_per_multi_processor // DROPOUT_BLOCK
+    )
     with torch.cuda.device(device):
         if torch.cuda.is_current_stream_capturing():
             # The host cannot see the generator of a replay, so each replay draws a seed on the device.

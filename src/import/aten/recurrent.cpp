@@ -17,7 +17,8 @@ class RecurrentStack {
         parameters_(node.tensors("params")),
         layers_(node.integer("num_layers")),
         has_biases_(node.flag("has_biases")),
-        first_state_(cell == Cell::kLstm ? node.tensors("hx") : std::vector{std::optional(node.tensor("hx"))}),
+        first_state_(cell == Cell::kLstm ? node.tensors("hx")
+                                         : std::vector{std::optional(node.tensor("hx"))}),
         sequence_(by_steps(node.tensor("input"))),
         loop_{cell,
               node.dtype(),
@@ -77,11 +78,12 @@ class RecurrentStack {
   ValueId projected_inputs() const {
     const Expr depth = builder_.shape(sequence_)[2];
     const int64_t outputs = loop_.gates() * loop_.width;
-    const ValueId weights = builder_.map({loop_.directions * outputs, depth}, node_.dtype(), [&](const Index& index) {
-      return parameter_at(kInputWeights, index[0] / outputs, {index[0] % outputs, index[1]});
-    });
-    const ValueId sums =
-        times_rows_of(reshaped(builder_, sequence_, {loop_.steps * loop_.rows, depth}), weights, node_.dtype());
+    const ValueId weights =
+        builder_.map({loop_.directions * outputs, depth}, node_.dtype(), [&](const Index& index) {
+          return parameter_at(kInputWeights, index[0] / outputs, {index[0] % outputs, index[1]});
+        });
+    const ValueId sums = times_rows_of(reshaped(builder_, sequence_, {loop_.steps * loop_.rows, depth}),
+                                       weights, node_.dtype());
     const Shape shape = {loop_.steps, loop_.rows, loop_.directions, loop_.gates(), loop_.width};
     return builder_.map(shape, wide_, [&](const Index& index) {
       const Expr output = index[3] * loop_.width + index[4];
@@ -95,15 +97,18 @@ class RecurrentStack {
     const Shape panels = {loop_.directions, ceil_div(width, loop_.panel), width, loop_.gates(), loop_.panel};
     const ValueId weights = builder_.map(panels, wide_, [&](const Index& index) {
       const Expr unit = index[1] * loop_.panel + index[4];
-      return select(less(unit, width), parameter_at(kHiddenWeights, index[0], {index[3] * width + unit, index[2]}), 0);
+      return select(less(unit, width),
+                    parameter_at(kHiddenWeights, index[0], {index[3] * width + unit, index[2]}), 0);
     });
-    const ValueId bias = builder_.map({loop_.directions, loop_.gates(), width}, wide_, [&](const Index& index) {
-      return parameter_at(kHiddenBias, index[0], {index[1] * width + index[2]});
-    });
+    const ValueId bias =
+        builder_.map({loop_.directions, loop_.gates(), width}, wide_, [&](const Index& index) {
+          return parameter_at(kHiddenBias, index[0], {index[1] * width + index[2]});
+        });
     const Shape state_shape = {loop_.states(), loop_.directions, loop_.rows, width};
     const ValueId state = builder_.map(state_shape, wide_, [&](const Index& index) {
       const Index place = {layer_ * loop_.directions + index[1], index[2], index[3]};
-      return select(equal(index[0], 0), builder_.at(*first_state_[0], place), builder_.at(*first_state_.back(), place));
+      return select(equal(index[0], 0), builder_.at(*first_state_[0], place),
+                    builder_.at(*first_state_.back(), place));
     });
     std::vector<View> operands;
     for (const ValueId operand : {from_input, weights, bias, state})
@@ -127,15 +132,16 @@ class RecurrentStack {
       for (int gate = 0; gate < loop_.gates(); ++gate) {
         const Expr output = gate * loop_.width + index[1];
         inputs.push_back(builder_.at(from_input, {step, index[0], direction, gate, index[1]}));
-        hidden.push_back(builder_.at(sums, {index[0], output}) + parameter_at(kHiddenBias, direction, {output}));
+        hidden.push_back(builder_.at(sums, {index[0], output}) +
+                         parameter_at(kHiddenBias, direction, {output}));
       }
       for (const ValueId part : state) own.push_back(builder_.at(part, index));
       return next_state(loop_.cell, inputs, hidden, own);
     };
     std::vector<ValueId> next;
     for (size_t part = 0; part < state.size(); ++part) {
-      next.push_back(
-          builder_.map({loop_.rows, loop_.width}, wide_, [&](const Index& index) { return next_at(index)[part]; }));
+      next.push_back(builder_.map({loop_.rows, loop_.width}, wide_,
+                                  [&](const Index& index) { return next_at(index)[part]; }));
     }
     if (projects()) next[0] = times_rows_of(next[0], parameter(direction, per_direction_ - 1), wide_);
     return next;
@@ -151,9 +157,10 @@ class RecurrentStack {
     for (int64_t direction = 0; direction < loop_.directions; ++direction) {
       std::vector<ValueId> state;
       for (const std::optional<ValueId>& given : first_state_) {
-        state.push_back(builder_.map({loop_.rows, builder_.shape(*given).back()}, wide_, [&](const Index& index) {
-          return builder_.at(*given, concatenated({layer_ * loop_.directions + direction}, index));
-        }));
+        state.push_back(
+            builder_.map({loop_.rows, builder_.shape(*given).back()}, wide_, [&](const Index& index) {
+              return builder_.at(*given, concatenated({layer_ * loop_.directions + direction}, index));
+            }));
       }
       std::vector<ValueId> outputs(steps);
       for (int64_t done = 0; done < steps; ++done) {
@@ -183,8 +190,9 @@ class RecurrentStack {
 }  // namespace
 
 void add_recurrent_lowerings(Lowerings& table) {
-  for (const auto& [name, cell] : {std::pair("rnn_tanh.input", Cell::kTanh), std::pair("rnn_relu.input", Cell::kRelu),
-                                   std::pair("gru.input", Cell::kGru), std::pair("lstm.input", Cell::kLstm)}) {
+  for (const auto& [name, cell] :
+       {std::pair("rnn_tanh.input", Cell::kTanh), std::pair("rnn_relu.input", Cell::kRelu),
+        std::pair("gru.input", Cell::kGru), std::pair("lstm.input", Cell::kLstm)}) {
     table[name] = [kind = cell](AtenNode& node) { return RecurrentStack(node, kind).run(); };
   }
 }

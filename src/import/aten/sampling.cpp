@@ -1,5 +1,7 @@
 // Dropout, grid sampling, distances between rows, and bags of embeddings.
 
+#include "import/ops/sampling.h"
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -8,7 +10,6 @@
 #include "import/ops/movement.h"
 #include "import/ops/random.h"
 #include "import/ops/reductions.h"
-#include "import/ops/sampling.h"
 #include "import/ops/scalars.h"
 #include "import/ops/scatters.h"
 
@@ -55,13 +56,15 @@ std::vector<ValueId> dropout(AtenNode& node) {
   const double kept = round_to(dtype, 1 - dropped);
   const DropoutDraws draws(builder, element_count(type.shape), lanes);
   const auto is_kept = [&](const Index& index) {
-    return draws.is_below(lanes == 1 ? flatten(index, type.shape)
-                                     : std::inner_product(index.begin(), index.end(), type.strides.begin(), Expr(0)),
+    return draws.is_below(lanes == 1
+                              ? flatten(index, type.shape)
+                              : std::inner_product(index.begin(), index.end(), type.strides.begin(), Expr(0)),
                           kept);
   };
   const ValueId mask = node.map(is_kept, 1);
   return {node.map([&](const Index& index) {
-            return builder.at(source, index) * promote(builder.at(mask, index), dtype) * real(1 / kept, dtype);
+            return builder.at(source, index) * promote(builder.at(mask, index), dtype) *
+                   real(1 / kept, dtype);
           }),
           mask};
 }
@@ -69,9 +72,10 @@ std::vector<ValueId> dropout(AtenNode& node) {
 ValueId sample_volume(AtenNode& node) {
   const int64_t mode = node.integer("interpolation_mode");
   if (mode > 1) throw Unsupported("it interpolates a volume by cubics");
-  return grid_sampled(node.builder, node.tensor("input"), node.tensor("grid"),
-                      {mode == 0 ? GridSampling::kLinear : GridSampling::kNearest,
-                       static_cast<GridSampling::Outside>(node.integer("padding_mode")), node.flag("align_corners")});
+  return grid_sampled(
+      node.builder, node.tensor("input"), node.tensor("grid"),
+      {mode == 0 ? GridSampling::kLinear : GridSampling::kNearest,
+       static_cast<GridSampling::Outside>(node.integer("padding_mode")), node.flag("align_corners")});
 }
 
 ValueId distances_between_rows(AtenNode& node) {
@@ -95,7 +99,9 @@ ValueId distances_between_rows(AtenNode& node) {
                                         simple_monoid(std::isinf(p) ? Op::kMax : Op::kAdd, dtype), term)[0];
   return node.map([&](const Index& index) {
     const Expr total = maximum(builder.at(totals, index), 0);
-    return p == 0 || p == 1 || std::isinf(p) ? total : p == 2 ? math("sqrt", total) : power(total, real(1 / p, dtype));
+    return p == 0 || p == 1 || std::isinf(p) ? total
+           : p == 2                          ? math("sqrt", total)
+                                             : power(total, real(1 / p, dtype));
   });
 }
 
@@ -134,7 +140,8 @@ std::vector<ValueId> embedding_bag(AtenNode& node) {
     return builder.at(table, {row, index[1]}) * node.operand_or(1, "per_sample_weights", {index[0]}, dtype);
   };
   const ValueId empty = builder.map({bags + 1, node.shape()[1]}, dtype, [](const Index&) { return 0; });
-  const Combining combining = std::array{Combining::kAdd, Combining::kMean, Combining::kMax}.at(node.integer("mode"));
+  const Combining combining =
+      std::array{Combining::kAdd, Combining::kMean, Combining::kMax}.at(node.integer("mode"));
   const ValueId combined = scattered(builder, empty, updates, combining, combining == Combining::kAdd);
   std::vector results = {node.map([&](const Index& index) { return builder.at(combined, index); })};
   // The others serve only the backward pass.

@@ -189,8 +189,13 @@ ValueId grid_sample(Operator& op) {
   using enum GridSampling::Reach;
   using enum GridSampling::Outside;
   return grid_sampled(op.builder, op.input(0), op.input(1),
-                      {mode == "nearest" ? kNearest : mode.ends_with("cubic") ? kCubic : kLinear,
-                       padding == "zeros" ? kZeros : padding == "border" ? kBorder : kReflection, aligns});
+                      {mode == "nearest"         ? kNearest
+                       : mode.ends_with("cubic") ? kCubic
+                                                 : kLinear,
+                       padding == "zeros"    ? kZeros
+                       : padding == "border" ? kBorder
+                                             : kReflection,
+                       aligns});
 }
 
 ValueId roi_align(Operator& op) {

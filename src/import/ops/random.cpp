@@ -15,7 +15,8 @@ Expr high_word(Expr wide) { return low_word(binary(Op::kShiftRight, wide, 32)); 
 
 std::string draw_arguments(size_t counts) {
   std::string sizes;
-  for (size_t each = 0; each < counts; ++each) sizes += fmt::format(R"({}{{"size":{}}})", each > 0 ? "," : "", each);
+  for (size_t each = 0; each < counts; ++each)
+    sizes += fmt::format(R"({}{{"size":{}}})", each > 0 ? "," : "", each);
   return fmt::format(R"({{"counts":[{}],"device":{{"torch":"device"}}}})", sizes);
 }
 
@@ -40,7 +41,8 @@ std::array<Expr, 4> philox(std::array<Expr, 4> counter, std::array<Expr, 2> key)
   for (int round = 0; round < 10; ++round) {
     const Expr first = cast(counter[0], DType::kI64) * integer(0xD2511F53, DType::kI64);
     const Expr second = cast(counter[2], DType::kI64) * integer(0xCD9E8D57, DType::kI64);
-    counter = {mixed(second, counter[1], key[0]), low_word(second), mixed(first, counter[3], key[1]), low_word(first)};
+    counter = {mixed(second, counter[1], key[0]), low_word(second), mixed(first, counter[3], key[1]),
+               low_word(first)};
     key = {key[0] + integer(0x9E3779B9, DType::kU32), key[1] + integer(0xBB67AE85, DType::kU32)};
   }
   return counter;
@@ -65,11 +67,13 @@ Expr DropoutDraws::is_below(Expr position, double probability) const {
   const Expr group = cast(position / lanes_, counting);
   const Expr turn = cast(group / threads, DType::kI64);
   const Expr thread = group - cast(turn, counting) * threads;
-  const Expr draw = lanes_ == 1 ? turn / 4 : turn * ((lanes_ + 3) / 4) + cast(position % lanes_ / 4, DType::kI64);
+  const Expr draw =
+      lanes_ == 1 ? turn / 4 : turn * ((lanes_ + 3) / 4) + cast(position % lanes_ / 4, DType::kI64);
   const Expr place = lanes_ == 1 ? turn % 4 : position % std::min<int64_t>(lanes_, 4);
   const Expr counter = state(kFirstCounter) + draw;
-  const auto words = philox({low_word(counter), high_word(counter), low_word(thread), integer(0, DType::kU32)},
-                            {low_word(state(kSeed)), high_word(state(kSeed))});
+  const auto words =
+      philox({low_word(counter), high_word(counter), low_word(thread), integer(0, DType::kU32)},
+             {low_word(state(kSeed)), high_word(state(kSeed))});
   Expr word = words[3];
   for (int each = 2; each >= 0; --each) word = select(equal(place, each), words[each], word);
   return less(cast(word, DType::kI64), integer(words_below(probability), DType::kI64));

@@ -30,7 +30,8 @@ class DropoutDraws {
   ValueId state_;
 };
 
-// Makes as few calls of kReserveDraws as keep the generator's order, as early as can be, so that they part no kernels.
+// Makes as few calls of kReserveDraws as keep the generator's order, as early as can be, so that they part no
+// kernels.
 void gather_draws(Graph& graph);
 
 }  // namespace fusewright

@@ -42,16 +42,21 @@ ValueId grid_sampled(Builder& builder, ValueId source, ValueId grid, const GridS
     const Expr extent = promote(shape[axis + 2], dtype);
     const Expr low = number(sampling.aligns_corners ? 0 : -0.5);
     const Expr high = extent - 1 - low;
-    const Expr given =
-        builder.at(grid, concatenated(concatenated({index[0]}, Index(index.begin() + 2, index.end())), {spatial - 1 - axis}));
+    const Expr given = builder.at(
+        grid,
+        concatenated(concatenated({index[0]}, Index(index.begin() + 2, index.end())), {spatial - 1 - axis}));
     const auto brought_inside = [&](Expr x) {
-      return sampling.outside == GridSampling::kZeros ? x : clamp(sampling.outside == GridSampling::kBorder ? x : mirrored_into(x, low, high), 0, extent - 1);
+      return sampling.outside == GridSampling::kZeros
+                 ? x
+                 : clamp(sampling.outside == GridSampling::kBorder ? x : mirrored_into(x, low, high), 0,
+                         extent - 1);
     };
     Expr x = (promote(given, dtype) + 1) * (high - low) / 2 + low;
     if (!cubic) x = brought_inside(x);
     const auto element = [&](Expr place) {
       const Expr inner = sampled(
-          index, concatenated(known, {nearest_inside(cubic ? brought_inside(place) : place, shape[axis + 2])}));
+          index,
+          concatenated(known, {nearest_inside(cubic ? brought_inside(place) : place, shape[axis + 2])}));
       return sampling.outside == GridSampling::kZeros ? select(in_range(place, extent), inner, 0) : inner;
     };
     if (radius == 0) return element(math("rint", x));
@@ -63,7 +68,7 @@ ValueId grid_sampled(Builder& builder, ValueId source, ValueId grid, const GridS
     return sum;
   };
   return builder.map(concatenated({shape[0], shape[1]}, Shape(points.begin() + 1, points.end() - 1)), dtype,
-                        [&](const Index& index) { return sampled(index, {index[0], index[1]}); });
+                     [&](const Index& index) { return sampled(index, {index[0], index[1]}); });
 }
 
 }  // namespace fusewright

@@ -21,8 +21,8 @@ struct GridSampling {
   bool aligns_corners;
 };
 
-// The source is [batch, channels, space...], and the grid [batch, points..., coordinates from -1 to 1], with the
-// last dimension's coordinate first.
+// The source is [batch, channels, space...], and the grid [batch, points..., coordinates from -1 to 1], with
+// the last dimension's coordinate first.
 ValueId grid_sampled(Builder& builder, ValueId source, ValueId grid, const GridSampling& sampling);
 
 }  // namespace fusewright

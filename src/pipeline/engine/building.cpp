@@ -30,10 +30,12 @@ CudaLibraries find_cuda_libraries(int driver_version) {
   const std::vector<Path> folders = {home / "lib64", home / "lib", home / "extras/CUPTI/lib64",
                                      fmt::format("/usr/lib/{}-linux-gnu", cpu_facts().architecture)};
   CudaLibraries found;
-  for (int major = driver_version > 0 ? driver_version / 1000 : 13; major >= 12 && found.nvrtc.empty();
-       --major)
-    found = {first_in(folders, fmt::format("libnvrtc.so.{}", major)),
-             first_in(folders, fmt::format("libcupti.so.{}", major))};
+  for (const Path& folder : folders) {
+    for (int major = driver_version > 0 ? driver_version / 1000 : 13; major >= 12 && found.nvrtc.empty();
+         --major)
+      found = {first_in({folder}, fmt::format("libnvrtc.so.{}", major)),
+               first_in(folders, fmt::format("libcupti.so.{}", major))};
+  }
   if (!found.nvrtc.empty() && (driver_version == 0 || !found.cupti.empty())) return found;
   try {
     const Json torch = PythonHost().call("machine.pytorch", {});

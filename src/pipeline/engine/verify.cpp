@@ -46,7 +46,7 @@ class BuildVerifier {
       : options_(options),
         reference_(reference),
         path_(path),
-        files_(read_engine_captures(path)),
+        files_(read_engine_captures(MappedFile(path).bytes(), path.string())),
         manifest_(parse_manifest(files_[kManifestFile], path.string())) {
     if (!files_.contains(kCapturedOutputsFile)) {
       throw input_error(

@@ -179,7 +179,7 @@ def test_emitted_triton_compiles(fusewright, exported, target, every):
 
 
 @pytest.mark.xdist_group("exported")
-@pytest.mark.parametrize("name", ["packings", "operators"])
+@pytest.mark.parametrize("name", ["packings", "operators", "recurrent"])
 def test_emitted_cuda_compiles_and_runs_on_the_host(fusewright, exported, name):
     checker = fusewright.path.with_name("check_cuda_on_host")
     nvrtc = next(Path(torch.__file__).parents[1].glob("nvidia/*/lib/libnvrtc.so.*"), None)
@@ -199,3 +199,4 @@ def test_emitted_cuda_compiles_and_runs_on_the_host(fusewright, exported, name):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     assert result.stdout.count("right: ") >= 30
+    assert result.stdout.count("right: time loop") == (6 if name == "recurrent" else 0)

@@ -5,7 +5,9 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 import tarfile
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -13,6 +15,7 @@ import pytest
 from engine_tools import MODELS, QUICKLY, Unpacked, assert_same, compile_model, floats, onnx_runtime, prepare
 
 pytestmark = pytest.mark.xdist_group("engine_workflow")
+JETPACK_NVRTC = Path(sys.prefix, "jetpack-6/nvidia/cuda_nvrtc")
 ENGINES = ["fp32.tgz", "fp16.tgz", "bf16.tgz", "int8.tgz"]
 
 
@@ -194,12 +197,20 @@ def test_a_truncated_archive_is_refused(built):
     assert "truncated" in built("verify", "reference.npz", "cut.tgz", status=2).stderr
 
 
-def test_kernels_compile_for_a_jetson_that_is_not_here(built, fusewright):
+@pytest.mark.parametrize("cuda_home", [None, JETPACK_NVRTC], ids=["found", "cuda12"])
+def test_kernels_compile_for_a_jetson_that_is_not_here(built, fusewright, cuda_home):
+    if cuda_home:
+        if not cuda_home.exists():
+            pytest.skip("needs the NVRTC 12 that `make test` installs")
+        fusewright.environment |= {"CUDA_HOME": str(cuda_home), "FUSEWRIGHT_PYTHON": "/no/python"}
     for name in ("model.onnx", "model.npz"):
         shutil.copy(built.folder / name, fusewright.folder)
     options = ("--arch-spec", "cuda-sm87", "--dataset-path", "model.npz")
     assert compile_model(fusewright, *options, precision="int8")["builds"][0]["ran"] is False
-    assert "built for cuda-sm87" in Unpacked(fusewright.folder / "int8.tgz").run(status=3)
+    engine = Unpacked(fusewright.folder / "int8.tgz")
+    assert "built for cuda-sm87" in engine.run(status=3)
+    if cuda_home:  # CUDA 13 writes version 8 of the cubin's ABI, which a driver for CUDA 12 refuses.
+        assert {cubin.read_bytes()[8] for cubin in engine.folder.rglob("*.cubin")} == {7}
     assert "was not run" in fusewright("verify", built.folder / "reference.npz", "int8.tgz", status=2).stderr
 
 

@@ -13,7 +13,16 @@ from torch.utils._pytree import tree_flatten
 from ..errors import blaming_user
 from ..instruments import compare
 from ..model_files import import_file, seed_everything
-from ..references import INPUT_FAMILIES, SameDropout, copied, in_family, run_in_float64, tensors_in, widen_weights, widened
+from ..references import (
+    INPUT_FAMILIES,
+    SameDropout,
+    copied,
+    in_family,
+    run_in_float64,
+    tensors_in,
+    widen_weights,
+    widened,
+)
 from .sizes import FreeSizes, resized
 from .subject import Subject, open_subject
 
@@ -64,7 +73,10 @@ class Trio:
                 inputs = resized(self.subject.model, inputs, size, extent)
             dropout = SameDropout()
             try:
-                with blaming_user("Model.forward raised"), dropout if self.drops_out else contextlib.nullcontext():
+                with (
+                    blaming_user("Model.forward raised"),
+                    dropout if self.drops_out else contextlib.nullcontext(),
+                ):
                     eager, eager_rest = self.observe(self.subject.model, inputs, seed)
             except Exception:
                 if family == "given" and not sizes:

@@ -6,7 +6,8 @@ struct TimeLoop {
   static constexpr int kPadded = (kWidth + kPanel - 1) / kPanel * kPanel;
   typedef T Vector __attribute__((vector_size(kPanel * sizeof(T)), aligned(sizeof(T)), may_alias));
 
-  static INLINE void multiply(T (&sums)[kRows][kGates][kPadded], const T (&hidden)[kRows][kPadded], const T* weights) {
+  static INLINE void multiply(T (&sums)[kRows][kGates][kPadded], const T (&hidden)[kRows][kPadded],
+                              const T* weights) {
     for (int first = 0; first < kPadded; first += kPanel) {
       Vector totals[kRows][kGates] = {};
       for (int k = 0; k < kWidth; ++k, weights += kGates * kPanel) {
@@ -19,14 +20,15 @@ struct TimeLoop {
       }
 #pragma GCC unroll 32
       for (int each = 0; each < kRows * kGates; ++each)
-        *reinterpret_cast<Vector*>(&sums[each / kGates][each % kGates][first]) = totals[each / kGates][each % kGates];
+        *reinterpret_cast<Vector*>(&sums[each / kGates][each % kGates][first]) =
+            totals[each / kGates][each % kGates];
     }
   }
 
   template <class Advance, class StoreStep, class StoreLast>
-  static INLINE void run(i64 first_block, i64 end_block, i64 steps, i64 rows, const T* from_input, const T* weights,
-                         const T* bias, const T* first_state, Advance advance, StoreStep store_step,
-                         StoreLast store_last) {
+  static INLINE void run(i64 first_block, i64 end_block, i64 steps, i64 rows, const T* from_input,
+                         const T* weights, const T* bias, const T* first_state, Advance advance,
+                         StoreStep store_step, StoreLast store_last) {
     for (i64 block = first_block; block < end_block; ++block) {
       const i64 direction = block % kDirections, first_row = block / kDirections * kRows;
       const int own_rows = minimum<i64>(kRows, rows - first_row);
@@ -42,7 +44,8 @@ struct TimeLoop {
       for (i64 done = 0; done < steps; ++done) {
         multiply(sums, state[0], weights + direction * kPadded * kWidth * kGates);
         for (int row = 0; row < own_rows; ++row) {
-          const i64 place = ((direction == 0 ? done : steps - 1 - done) * rows + first_row + row) * kDirections + direction;
+          const i64 place =
+              ((direction == 0 ? done : steps - 1 - done) * rows + first_row + row) * kDirections + direction;
 #pragma GCC ivdep
           for (int unit = 0; unit < kWidth; ++unit) {
             T inputs[kGates], totals[kGates], own[kStates];

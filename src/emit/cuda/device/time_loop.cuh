@@ -1,8 +1,9 @@
-// The time loop of a recurrent layer, whose arrays ir/recurrence.h describes. A cluster takes kRows rows through
-// every step. Each of its blocks makes a share of the units, and posts their hidden values to all the others.
+// The time loop of a recurrent layer, whose arrays ir/recurrence.h describes. A cluster takes kRows rows
+// through every step. Each of its blocks makes a share of the units, and posts their hidden values to all the
+// others.
 
-template <class T, int kGates, int kStates, int kDirections, int kWidth, int kRows, int kCluster, int kThreads,
-          int kParts, bool kResident>
+template <class T, int kGates, int kStates, int kDirections, int kWidth, int kRows, int kCluster,
+          int kThreads, int kParts, bool kResident>
 struct TimeLoop {
   static constexpr int kUnits = (kWidth + kCluster - 1) / kCluster;
   static constexpr int kUnitsAtOnce = kThreads / kParts;
@@ -41,11 +42,13 @@ struct TimeLoop {
     for (int k = 0; k < 4; ++k) {
 #pragma unroll
       for (int gate = 0; gate < kGates; ++gate)
-        chunk[k][gate] = unit < kWidth && first + k < kWidth ? weights[(unit * kWidth + first + k) * kGates + gate] : 0;
+        chunk[k][gate] =
+            unit < kWidth && first + k < kWidth ? weights[(unit * kWidth + first + k) * kGates + gate] : 0;
     }
   }
 
-  static INLINE void add_chunk(T (&sums)[kRows][kGates], const Chunk& chunk, const Hidden& hidden, int first) {
+  static INLINE void add_chunk(T (&sums)[kRows][kGates], const Chunk& chunk, const Hidden& hidden,
+                               int first) {
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
       const Lanes<T, 4> values = load_lanes<4>(&hidden[row][first]);
@@ -90,7 +93,8 @@ struct TimeLoop {
     const auto place_of = [&](int pass) { return pass * kUnitsAtOnce + int(threadIdx.x) / kParts; };
     const auto unit_of = [&](int pass) { return minimum(rank * kUnits + place_of(pass), kWidth - 1); };
     const auto is_stored = [&](int pass) {
-      return copy == 0 && first_row + own_row < rows && place_of(pass) < kUnits && rank * kUnits + place_of(pass) < kWidth;
+      return copy == 0 && first_row + own_row < rows && place_of(pass) < kUnits &&
+             rank * kUnits + place_of(pass) < kWidth;
     };
     const auto in_state = [&](int which, int of_row, int unit) {
       return (i64(which * kDirections + direction) * rows + of_row) * kWidth + unit;
@@ -105,17 +109,20 @@ struct TimeLoop {
 
     for (int each = threadIdx.x; each < kRows * kPadded; each += kThreads) {
       const int of_row = each / kPadded, unit = each % kPadded;
-      hidden[0][of_row][unit] = unit < kWidth ? first_state[in_state(0, minimum(first_row + of_row, rows - 1), unit)] : 0;
+      hidden[0][of_row][unit] =
+          unit < kWidth ? first_state[in_state(0, minimum(first_row + of_row, rows - 1), unit)] : 0;
       hidden[1][of_row][unit] = 0;
     }
     T state[kPasses][kStates], inputs[kGates], biases[kGates];
     for (int pass = 0; pass < kPasses; ++pass) {
-      for (int which = 0; which < kStates; ++which) state[pass][which] = first_state[in_state(which, row, unit_of(pass))];
+      for (int which = 0; which < kStates; ++which)
+        state[pass][which] = first_state[in_state(which, row, unit_of(pass))];
     }
     Chunk held[kResident ? kChunks : 1];
     if constexpr (kResident) {
 #pragma unroll
-      for (int chunk = 0; chunk < kChunks; ++chunk) load_chunk(held[chunk], weights, unit_of(0), 4 * (chunk * kParts + part));
+      for (int chunk = 0; chunk < kChunks; ++chunk)
+        load_chunk(held[chunk], weights, unit_of(0), 4 * (chunk * kParts + part));
       load_gates(biases, bias + direction * kGates * kWidth, unit_of(0));
       load_gates(inputs, from_input + in_sequence(0) * kGates * kWidth, unit_of(0));
     }
@@ -133,7 +140,8 @@ struct TimeLoop {
         T sums[kRows][kGates] = {};
         if constexpr (kResident) {
 #pragma unroll
-          for (int chunk = 0; chunk < kChunks; ++chunk) add_chunk(sums, held[chunk], hidden[now], 4 * (chunk * kParts + part));
+          for (int chunk = 0; chunk < kChunks; ++chunk)
+            add_chunk(sums, held[chunk], hidden[now], 4 * (chunk * kParts + part));
         } else {
           load_gates(biases, bias + direction * kGates * kWidth, unit);
           load_gates(inputs, from_input + in_sequence(done) * kGates * kWidth, unit);
@@ -149,18 +157,21 @@ struct TimeLoop {
         advance(inputs, sums[0], state[pass]);
 
         if constexpr (kCluster > 1) {
-          Letter* letter = &mailbox[now][(own_row * kCluster + rank) * kUnits + minimum(place_of(pass), kUnits - 1)];
+          Letter* letter =
+              &mailbox[now][(own_row * kCluster + rank) * kUnits + minimum(place_of(pass), kUnits - 1)];
           for (int to = copy; to < kCluster && place_of(pass) < kUnits && !is_last; to += kCopies)
             in_block(letter, to)->post(state[pass][0], done + 1);
         } else if (copy == 0 && place_of(pass) < kWidth) {
           hidden[now ^ 1][own_row][unit] = state[pass][0];
         }
-        if (kResident && !is_last) load_gates(inputs, from_input + in_sequence(done + 1) * kGates * kWidth, unit);
+        if (kResident && !is_last)
+          load_gates(inputs, from_input + in_sequence(done + 1) * kGates * kWidth, unit);
         if (is_stored(pass)) store_step(in_sequence(done) * kWidth + unit, state[pass][0]);
       }
       for (int each = threadIdx.x; kCluster > 1 && !is_last && each < kLetters; each += kThreads) {
         const T value = mailbox[now][each].await(done + 1);
-        if (each % (kCluster * kUnits) < kWidth) hidden[now ^ 1][each / (kCluster * kUnits)][each % (kCluster * kUnits)] = value;
+        if (each % (kCluster * kUnits) < kWidth)
+          hidden[now ^ 1][each / (kCluster * kUnits)][each % (kCluster * kUnits)] = value;
       }
     }
     for (int pass = 0; pass < kPasses; ++pass) {

@@ -1,4 +1,4 @@
-"""Recurrent layers, at widths that fill no vector, and for which a GPU needs one block, a cluster, or memory."""
+"""Recurrent layers, at widths that fill no vector, and that need one block, a cluster or memory on a GPU."""
 
 import torch
 from torch import nn

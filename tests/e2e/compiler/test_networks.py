@@ -1,0 +1,53 @@
+"""Sequences of launches, time loops and dropout."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+
+def test_a_sequence_follows_its_addresses_sizes_and_threads(generate, models, backend):
+    generated = generate(models / "stack.py", "--dynamic", "rows=2..60@x:0", backend=backend)
+    assert "@LaunchSequence" in generated.path.read_text()
+    model, new, _ = generated.pair()
+    inputs = [torch.randn(rows, 50, device=backend) for rows in (37, 37, 37, 2, 60, 37, 5, 9, 37) * 3]
+    wanted = list(map(model, inputs))
+    assert_close(list(map(new, inputs)), wanted)
+
+    def on_its_own_stream(x):
+        with torch.Stream(backend):
+            return new(x).cpu()
+
+    with ThreadPoolExecutor(3) as threads:
+        results = list(threads.map(on_its_own_stream if backend == "cuda" else new, inputs))
+    assert_close(results, wanted, check_device=False)
+    if backend == "cuda":
+        assert any(generated.module.PROGRAM.kernels[inputs[0].device].graphs.values())
+
+
+def test_a_recurrent_layer_is_one_loop(generate, models, backend):
+    generated = generate(models / "recurrent.py", "--no-library", backend=backend)
+    assert sum(step["schedule"].startswith("time loop") for step in generated.report["steps"]) == 6
+    model, new, inputs = generated.pair()
+    assert_close(new(*inputs), model(*inputs), rtol=3e-3, atol=3e-3)
+
+
+@pytest.mark.gpu
+def test_dropout_keeps_what_pytorch_would(generate, models):
+    generated = generate(models / "dropouts.py", backend="cuda")
+    calls = [step["name"] for step in generated.report["steps"] if step["kind"] != "kernel"]
+    assert calls == ["aten.rand_like.default"]
+    *both, inputs = generated.pair()
+    results = []
+    for each in both:
+        torch.manual_seed(2**63 + 7)
+        results.append([each(*inputs), each(*inputs), torch.rand(3, device="cuda")])
+    assert_close(*results)
+
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        captured = both[1](*inputs)[1]
+    graph.replay()
+    kept = captured != 0
+    graph.replay()
+    assert (kept & (captured != 0)).float().mean().item() == pytest.approx(0.25, abs=0.01)
