@@ -11,6 +11,7 @@
 // Its results are each step's hidden values [T, B, D, H], and the last state. The second direction runs
 // backwards.
 
+#include <algorithm>
 #include <functional>
 
 #include "ir/graph.h"
@@ -38,6 +39,8 @@ struct LoopKernels {
   int panel_bytes = 0;
   int64_t widest = 0;
   std::function<bool(const Recurrence&)> outruns_library;
+
+  int64_t panel_for(DType dtype) const { return std::max(panel_bytes / size_of(compute_type(dtype)), 1); }
 };
 
 Call call_of(const Recurrence& recurrence, std::vector<View> operands);

@@ -1,4 +1,6 @@
-// RNN, GRU and LSTM. Each layer projects the inputs of all its steps at once, and then loops over them.
+// RNN, GRU and LSTM. A layer for which the target has no loop is unrolled.
+
+#include "import/ops/recurrent.h"
 
 #include <algorithm>
 
@@ -26,7 +28,7 @@ class RecurrentStack {
               builder_.shape(sequence_)[1],
               node.flag("bidirectional") ? 2 : 1,
               known_size(builder_.shape(*first_state_.back()).back()),
-              node.options.loops ? std::max(node.options.loops->panel_bytes / size_of(wide_), 1) : 1},
+              node.options.loops ? node.options.loops->panel_for(node.dtype()) : 1},
         per_direction_(std::ssize(parameters_) / (layers_ * loop_.directions)) {
     const bool is_training = node.flag("train");
     if (node.number("dropout") != 0 && is_training && layers_ > 1)
@@ -38,10 +40,8 @@ class RecurrentStack {
     const bool has_kernel = kernels && !projects() && loop_.width <= kernels->widest && loop_.rows != 0;
     if (node_.may_call_library && !(has_kernel && kernels->outruns_library(loop_))) throw LeftToLibrary();
     std::vector<std::vector<ValueId>> last_states(loop_.states());
-    for (layer_ = 0; layer_ < layers_; ++layer_) {
-      const ValueId from_input = projected_inputs();
-      sequence_ = has_kernel ? looped(from_input, last_states) : unrolled(from_input, last_states);
-    }
+    for (layer_ = 0; layer_ < layers_; ++layer_)
+      sequence_ = has_kernel ? in_one_loop(last_states) : unrolled(last_states);
     std::vector results = {by_steps(sequence_)};
     for (const std::vector<ValueId>& parts : last_states)
       results.push_back(joined(builder_, parts, 0, node_.shape(results.size()), node_.dtype()));
@@ -68,57 +68,32 @@ class RecurrentStack {
   }
 
   // Each row of `left` times each row of `right`.
-  ValueId times_rows_of(ValueId left, ValueId right, DType factor_type) const {
+  ValueId times_rows_of(ValueId left, ValueId right) const {
     return builder_.contract({builder_.shape(left)[0], builder_.shape(right)[0]}, builder_.shape(left)[1],
-                             factor_type, [&](const Index& index, Expr k) {
+                             wide_, [&](const Index& index, Expr k) {
                                return builder_.at(left, {index[0], k}) * builder_.at(right, {index[1], k});
                              });
   }
 
-  ValueId projected_inputs() const {
-    const Expr depth = builder_.shape(sequence_)[2];
-    const int64_t outputs = loop_.gates() * loop_.width;
-    const ValueId weights =
-        builder_.map({loop_.directions * outputs, depth}, node_.dtype(), [&](const Index& index) {
-          return parameter_at(kInputWeights, index[0] / outputs, {index[0] % outputs, index[1]});
-        });
-    const ValueId sums = times_rows_of(reshaped(builder_, sequence_, {loop_.steps * loop_.rows, depth}),
-                                       weights, node_.dtype());
-    const Shape shape = {loop_.steps, loop_.rows, loop_.directions, loop_.gates(), loop_.width};
-    return builder_.map(shape, wide_, [&](const Index& index) {
-      const Expr output = index[3] * loop_.width + index[4];
-      return builder_.at(sums, {index[0] * loop_.rows + index[1], index[2] * outputs + output}) +
-             parameter_at(kInputBias, index[2], {output});
-    });
-  }
-
-  ValueId looped(ValueId from_input, std::vector<std::vector<ValueId>>& last_states) const {
-    const int64_t width = loop_.width;
-    const Shape panels = {loop_.directions, ceil_div(width, loop_.panel), width, loop_.gates(), loop_.panel};
-    const ValueId weights = builder_.map(panels, wide_, [&](const Index& index) {
-      const Expr unit = index[1] * loop_.panel + index[4];
-      return select(less(unit, width),
-                    parameter_at(kHiddenWeights, index[0], {index[3] * width + unit, index[2]}), 0);
-    });
-    const ValueId bias =
-        builder_.map({loop_.directions, loop_.gates(), width}, wide_, [&](const Index& index) {
-          return parameter_at(kHiddenBias, index[0], {index[1] * width + index[2]});
-        });
-    const Shape state_shape = {loop_.states(), loop_.directions, loop_.rows, width};
-    const ValueId state = builder_.map(state_shape, wide_, [&](const Index& index) {
+  RecurrentLayer this_layer() const {
+    const auto reader = [this](Parameter which) {
+      return [this, which](const Index& index) {
+        return parameter_at(which, index[0], {index.begin() + 1, index.end()});
+      };
+    };
+    const auto first_state = [this](const Index& index) {
       const Index place = {layer_ * loop_.directions + index[1], index[2], index[3]};
       return select(equal(index[0], 0), builder_.at(*first_state_[0], place),
                     builder_.at(*first_state_.back(), place));
-    });
-    std::vector<View> operands;
-    for (const ValueId operand : {from_input, weights, bias, state})
-      operands.push_back({operand, builder_.shape(operand)});
-    const std::vector<ValueId> results =
-        builder_.call(call_of(loop_, std::move(operands)),
-                      {{.dtype = loop_.dtype, .shape = {loop_.steps, loop_.rows, loop_.directions * width}},
-                       {.dtype = loop_.dtype, .shape = state_shape}});
+    };
+    return {sequence_,          reader(kInputWeights), reader(kHiddenWeights),
+            reader(kInputBias), reader(kHiddenBias),   first_state};
+  }
+
+  ValueId in_one_loop(std::vector<std::vector<ValueId>>& last_states) const {
+    const std::vector<ValueId> results = looped(builder_, loop_, this_layer());
     for (int part = 0; part < loop_.states(); ++part) {
-      last_states[part].push_back(reindexed(builder_, results[1], {loop_.directions, loop_.rows, width},
+      last_states[part].push_back(reindexed(builder_, results[1], {loop_.directions, loop_.rows, loop_.width},
                                             [&](const Index& index) { return concatenated({part}, index); }));
     }
     return results[0];
@@ -126,7 +101,7 @@ class RecurrentStack {
 
   std::vector<ValueId> stepped(const std::vector<ValueId>& state, ValueId from_input, int64_t direction,
                                int64_t step) const {
-    const ValueId sums = times_rows_of(state[0], parameter(direction, kHiddenWeights), wide_);
+    const ValueId sums = times_rows_of(state[0], parameter(direction, kHiddenWeights));
     const auto next_at = [&](const Index& index) {
       std::vector<Expr> inputs, hidden, own;
       for (int gate = 0; gate < loop_.gates(); ++gate) {
@@ -143,11 +118,12 @@ class RecurrentStack {
       next.push_back(builder_.map({loop_.rows, loop_.width}, wide_,
                                   [&](const Index& index) { return next_at(index)[part]; }));
     }
-    if (projects()) next[0] = times_rows_of(next[0], parameter(direction, per_direction_ - 1), wide_);
+    if (projects()) next[0] = times_rows_of(next[0], parameter(direction, per_direction_ - 1));
     return next;
   }
 
-  ValueId unrolled(ValueId from_input, std::vector<std::vector<ValueId>>& last_states) const {
+  ValueId unrolled(std::vector<std::vector<ValueId>>& last_states) const {
+    const ValueId from_input = projected_inputs(builder_, loop_, this_layer());
     const int64_t steps = known_size(loop_.steps);
     const Expr width = builder_.shape(*first_state_[0]).back();
     const auto as_slice = [&](ValueId value) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "import/onnx/model.h"
-#include "ir/graph.h"
+#include "ir/recurrence.h"
 
 namespace fusewright::onnx {
 
@@ -29,6 +29,7 @@ struct ImportOptions {
   std::optional<int64_t> max_voxels;
   // The samples fix whichever sizes are left open, and any small input that a shape is computed from.
   std::span<const Arrays> samples;
+  std::optional<LoopKernels> loops;  // Without them, a recurrent layer is unrolled.
 };
 
 struct ImportedCount {

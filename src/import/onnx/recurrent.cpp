@@ -1,4 +1,6 @@
-// RNN, GRU and LSTM, unrolled. The inputs of all steps are projected at once.
+// RNN, GRU and LSTM. The forms that PyTorch has are one loop, and the others are unrolled.
+
+#include "import/ops/recurrent.h"
 
 #include <algorithm>
 
@@ -23,10 +25,10 @@ enum RecurrentInput {
   kPeepholes
 };
 
-class Recurrence {
+class RecurrentOperator {
  public:
   // A plain RNN has one gate, a GRU three, and an LSTM four.
-  Recurrence(Operator& op, int64_t gates)
+  RecurrentOperator(Operator& op, int64_t gates)
       : op_(op),
         builder_(op.builder),
         gates_(gates),
@@ -34,12 +36,10 @@ class Recurrence {
         direction_(op.choice("direction", "forward reverse bidirectional")),
         directions_(direction_ == "bidirectional" ? 2 : 1),
         sequence_(by_steps(op.input(kSequence))),
-        steps_(known_size(builder_.shape(sequence_)[0])),
         width_(known_size(op.shape(kStateWeights).at(2))),
         state_shape_{builder_.shape(sequence_)[1], width_},
         clip_(op.number("clip", -1)),
         resets_late_(gates == 3 && op.flag("linear_before_reset")) {
-    require(steps_ >= 1 && steps_ <= kMostRecurrentSteps, "it must have from 1 to 256 steps");
     require(op.integer("hidden_size", width_) == width_ && !op.flag("input_forget"),
             "its hidden size is wrong, or its gates are coupled");
     op.require_shape(kInputWeights, {directions_, gates * width_, builder_.shape(sequence_)[2]});
@@ -48,16 +48,69 @@ class Recurrence {
     if (op.has(kLengths)) op.require_shape(kLengths, {state_shape_[0]});
     if (op.has(kPeepholes)) op.require_shape(kPeepholes, {directions_, 3 * width_});
     const std::string usual = gates == 1 ? "Tanh" : gates == 3 ? "Sigmoid Tanh" : "Sigmoid Tanh Tanh";
-    activations_ = split(op.text("activations", directions_ == 1 ? usual : usual + " " + usual), ' ');
+    const auto for_each_direction = [&](const std::string& names) {
+      return directions_ == 1 ? names : names + " " + names;
+    };
+    const std::string activations = op.text("activations", for_each_direction(usual));
+    activations_ = split(activations, ' ');
+    if (activations == for_each_direction(usual))
+      cell_ = gates == 1 ? Cell::kTanh : gates == 3 ? Cell::kGru : Cell::kLstm;
+    if (activations == for_each_direction("Relu") && gates == 1) cell_ = Cell::kRelu;
   }
 
   Results run() {
+    const std::optional<LoopKernels>& kernels = op_.context.options.loops;
+    const bool is_plain = cell_ && !op_.has(kLengths) && !op_.has(kPeepholes) && clip_ < 0 &&
+                          direction_ != "reverse" && (gates_ != 3 || resets_late_) &&
+                          builder_.shape(sequence_)[0]->range.low > 0;
+    return is_plain && kernels && width_ <= kernels->widest ? in_one_loop(*kernels) : unrolled();
+  }
+
+ private:
+  Results in_one_loop(const LoopKernels& kernels) const {
+    const Expr steps = builder_.shape(sequence_)[0];
+    const Recurrence loop{
+        *cell_, op_.dtype(), steps, state_shape_[0], directions_, width_, kernels.panel_for(op_.dtype())};
+    const Shape order = gates_ == 4   ? Shape{0, 2, 3, 1}
+                        : gates_ == 3 ? Shape{1, 0, 2}
+                                      : Shape{0};  // PyTorch's gates.
+    const auto reader = [&](size_t input, int64_t first) -> ElementFunction {
+      if (!op_.has(input)) return [&](const Index&) { return real(0, compute_type(op_.dtype())); };
+      return [=, this](const Index& index) {
+        const Expr output = chosen_by(index[1] / width_, order) * width_ + index[1] % width_;
+        return op_.at(input, replaced(index, 1, first + output));
+      };
+    };
+    const ValueId first_hidden = initial(kFirstState);
+    const ValueId first_cell = initial(kFirstCell);
+    const auto first_state = [&](const Index& index) {
+      return chosen_by(index[0], {builder_.at(first_hidden, part_of(index, 1)),
+                                  builder_.at(first_cell, part_of(index, 1))});
+    };
+    const Results made = looped(builder_, loop,
+                                {sequence_, reader(kInputWeights, 0), reader(kStateWeights, 0),
+                                 reader(kBias, 0), reader(kBias, gates_ * width_), first_state});
+    const ValueId all = reshaped(builder_, made[0], {steps, loop.rows, directions_, width_});
+    Results results = {
+        permuted(builder_, all, is_batch_first_ ? Integers{1, 0, 2, 3} : Integers{0, 2, 1, 3})};
+    for (const int part : {0, loop.states() - 1}) {
+      results.push_back(by_steps(reindexed(builder_, made[1], concatenated({directions_}, state_shape_),
+                                           [&](const Index& index) { return concatenated({part}, index); })));
+    }
+    return results;
+  }
+
+  Results unrolled() {
+    steps_ = known_size(builder_.shape(sequence_)[0]);
+    require(steps_ >= 1 && steps_ <= kMostRecurrentSteps, "in this form it must have from 1 to 256 steps");
     Results outputs;  // By direction, then by step.
     std::array<Results, 2> finals;
     for (own_ = 0; own_ < directions_; ++own_) {
       const bool is_backward = direction_ == "reverse" || own_ == 1;
       projected_ = times_weights(sequence_, kInputWeights, 0, gates_);
       std::array states = {initial(kFirstState), initial(kFirstCell)};
+      for (ValueId& both : states)
+        both = state([&](const Index& index) { return builder_.at(both, concatenated({own_}, index)); });
       outputs.resize(outputs.size() + steps_);
       for (int64_t done = 0; done < steps_; ++done) {
         step_ = is_backward ? steps_ - 1 - done : done;
@@ -79,7 +132,6 @@ class Recurrence {
             by_steps(stacked(finals[0])), by_steps(stacked(finals[1]))};
   }
 
- private:
   ValueId by_steps(ValueId value) const {
     return permuted(builder_, value, is_batch_first_ ? Integers{1, 0, 2} : Integers{0, 1, 2});
   }
@@ -87,12 +139,14 @@ class Recurrence {
     return builder_.map(state_shape_, compute_type(op_.dtype()), element);
   }
 
+  // Of every direction.
   ValueId initial(size_t input) const {
-    if (!op_.has(input)) return state([](const Index&) { return Expr(0); });
+    const Shape shape = concatenated({directions_}, state_shape_);
+    const DType dtype = compute_type(op_.dtype());
+    if (!op_.has(input)) return builder_.map(shape, dtype, [](const Index&) { return Expr(0); });
     const ValueId given = by_steps(op_.input(input));
-    require(op_.broadcast(builder_.shape(given), concatenated({directions_}, state_shape_)).size() == 3,
-            "its first state has the wrong shape");
-    return state([&](const Index& index) { return builder_.at(given, concatenated({own_}, index)); });
+    require(op_.broadcast(builder_.shape(given), shape).size() == 3, "its first state has the wrong shape");
+    return builder_.map(shape, dtype, [&](const Index& index) { return builder_.at(given, index); });
   }
 
   ValueId unless_ended(ValueId next, std::optional<ValueId> otherwise) const {
@@ -174,24 +228,25 @@ class Recurrence {
   std::string direction_;
   int64_t directions_;
   ValueId sequence_;
-  int64_t steps_;
   int64_t width_;
   Shape state_shape_;
   double clip_;
   bool resets_late_;
   std::vector<std::string> activations_;
+  std::optional<Cell> cell_;  // If the activations are those of one.
 
   int64_t own_ = 0;  // The direction and the step that are being built.
   int64_t step_ = 0;
+  int64_t steps_ = 0;
   ValueId projected_ = 0;
 };
 
 }  // namespace
 
 void add_recurrent(Lowerings& table) {
-  table["RNN"] = [](Operator& op) { return Recurrence(op, 1).run(); };
-  table["GRU"] = [](Operator& op) { return Recurrence(op, 3).run(); };
-  table["LSTM"] = [](Operator& op) { return Recurrence(op, 4).run(); };
+  table["RNN"] = [](Operator& op) { return RecurrentOperator(op, 1).run(); };
+  table["GRU"] = [](Operator& op) { return RecurrentOperator(op, 3).run(); };
+  table["LSTM"] = [](Operator& op) { return RecurrentOperator(op, 4).run(); };
 }
 
 }  // namespace fusewright::onnx

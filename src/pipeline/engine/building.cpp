@@ -85,7 +85,7 @@ GpuFacts absent_gpu(int capability) {
 
 std::string label_of(const Region& region) {
   std::vector<std::string> layers;
-  for (const Origin& origin : std::get<Group>(region.work).origins) {
+  for (const Origin& origin : std::visit([](const auto& work) { return work.origins; }, region.work)) {
     const std::string& layer = origin.layer.empty() ? origin.op : origin.layer;
     if (origin.op != "copy" && origin.op != "constant" && std::ranges::count(layers, layer) == 0)
       layers.push_back(layer);

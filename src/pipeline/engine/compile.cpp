@@ -13,6 +13,7 @@
 #include "pipeline/tracing.h"
 #include "runtime/arena.h"
 #include "runtime/manifest.h"
+#include "schedule/time_loops.h"
 #include "support/scratch.h"
 
 namespace fusewright {
@@ -107,7 +108,8 @@ class EngineMaker {
     if (!options.samples && onnx::input_names(model).empty()) samples_.emplace_back();
     if (options.dataset) calibration_frames_ = read_calibration_frames(*options.dataset, model);
     const onnx::ImportOptions import{free_sizes_of(options, model), options.max_voxels,
-                                     samples_.empty() ? calibration_frames_ : samples_};
+                                     samples_.empty() ? calibration_frames_ : samples_,
+                                     loop_kernels(target_.target)};
     try {
       model_ = onnx::import_model(std::move(model), import);
     } catch (const Error& error) {

@@ -36,6 +36,29 @@ def test_a_sample_of_the_backend_node_tests(fusewright):
     assert int(result.stdout.split("  passed: ")[1].split()[0]) > 130
 
 
+def test_recurrent_layers_loop_over_any_number_of_steps(fusewright):
+    text = """
+    net (float[steps, 3, 5] x, float[2, 3, 7] first)
+        => (float[?, 2, 3, 7] y, float[2, 3, 7] h, float[2, 3, 7] c, float[?, 1, 3, 7] gated) {
+      y, h, c = LSTM <hidden_size = 7, direction = "bidirectional"> (x, w, r, b, "", "", first)
+      gated = GRU <hidden_size = 7, linear_before_reset = 1> (x, gru_w, gru_r, gru_b)
+    }"""
+    shapes = {
+        "w": (2, 28, 5),
+        "r": (2, 28, 7),
+        "b": (2, 56),
+        "gru_w": (1, 21, 5),
+        "gru_r": (1, 21, 7),
+        "gru_b": (1, 42),
+    }
+    weights = {name: floats(*shape, seed=seed) / 4 for seed, (name, shape) in enumerate(shapes.items())}
+    save_model(fusewright.folder, text, {"x": floats(9, 3, 5), "first": floats(2, 3, 7)}, weights)
+    engine = compiled(fusewright, "--dynamic", "steps=1..1000@x:0")
+    for steps in (1, 700):
+        inputs = {"x": floats(steps, 3, 5), "first": floats(2, 3, 7)}
+        assert_same(engine(**inputs), onnx_runtime(fusewright.folder, inputs))
+
+
 def test_shape_arithmetic_functions_and_branches_at_opset_11(fusewright):
     text = """
     net (float[batch, length, 6] x) => (float[?, ?] y, float[?, ?, ?] tail)
