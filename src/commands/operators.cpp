@@ -13,9 +13,13 @@ This is what `fusewright operators` prints. PyTorch first rewrites a model in Co
 resizing, grid sampling and most other layers arrive as the operators below. Any other operator, a custom one
 included, stays a PyTorch call between the generated kernels, and is an error with `--no-library`.
 
-- Convolutions, large matmuls, attention, recurrent layers, `sort` and `topk` are left to PyTorch, whose kernels
+- Convolutions, large matmuls, attention, `embedding_bag`, `sort` and `topk` are left to PyTorch, whose kernels
   are faster. `--no-library` generates them too. Tied elements are then sorted stably.
-- Random numbers, as in dropout while training, always come from PyTorch, so that a seed gives the same ones.
+- A recurrent layer is a matmul over all its steps, and one kernel that loops over them. It is left to PyTorch if its
+  weights do not stay on chip or its batch is large. With `--no-library`, a projected LSTM is unrolled, as is any
+  recurrent layer in Triton. Dropout between its layers keeps it a call.
+- In CUDA kernels, dropout draws the numbers that PyTorch would from the same seed, and moves its generator on alike.
+  Inside a captured CUDA graph it draws others. All other random numbers come from PyTorch.
 - A scatter that multiplies stays a call. Of several writes to one element, the last wins. On a GPU a scatter that
   adds floats does so in no fixed order, as PyTorch's does.
 - An operator whose result's shape depends on the data is refused.

@@ -124,6 +124,7 @@ std::string run_demo(const DemoOptions& options) {
   }
   if (options.contains("--output"))
     write_file(options.at("--output"), npz_bytes(join_frames(std::move(frames))));
+  if (engine->program().plan.is_for_gpu()) engine->run();  // The second run records the launches.
   if (options.contains("--benchmark"))
     report["benchmark"] = latency_summary(CpuTimer().time([&] { engine->run(); }, effort).samples_us);
   if (options.contains("--profile-layers")) report["layers"] = profile_layers(*engine, effort);
