@@ -49,7 +49,7 @@ class LoopCheck {
       const std::vector<double>& truth = truths[positions_[result]];
       for (int64_t each = 0; each < std::ssize(truth); ++each) {
         const double found =
-            read_double(loop_.dtype, executor.data(kResults + static_cast<int>(result)), each);
+            read_as_double(loop_.dtype, executor.data(kResults + static_cast<int>(result)), each);
         const double allowed = epsilon_of(loop_.dtype) + 64 * epsilon_of(compute_type(loop_.dtype));
         is_close &= std::abs(found - truth[each]) <= allowed * (1 + std::abs(truth[each]));
       }
@@ -64,7 +64,7 @@ class LoopCheck {
   enum Operand { kFromInput, kWeights, kBias, kFirstState, kResults };
 
   double given(Operand operand, int64_t at) const {
-    return read_double(plan.buffers[operand].dtype, plan.buffers[operand].data.data(), at);
+    return read_as_double(plan.buffers[operand].dtype, plan.buffers[operand].data.data(), at);
   }
 
   double next_hidden(const std::array<double, 4>& x, const std::array<double, 4>& h, double hidden,

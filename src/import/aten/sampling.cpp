@@ -70,11 +70,10 @@ std::vector<ValueId> dropout(AtenNode& node) {
 }
 
 ValueId sample_volume(AtenNode& node) {
-  const int64_t mode = node.integer("interpolation_mode");
-  if (mode > 1) throw Unsupported("it interpolates a volume by cubics");
+  const std::array reaches = {GridSampling::kLinear, GridSampling::kNearest, GridSampling::kCubic};
   return grid_sampled(
       node.builder, node.tensor("input"), node.tensor("grid"),
-      {mode == 0 ? GridSampling::kLinear : GridSampling::kNearest,
+      {reaches.at(node.integer("interpolation_mode")),
        static_cast<GridSampling::Outside>(node.integer("padding_mode")), node.flag("align_corners")});
 }
 

@@ -11,8 +11,8 @@ INLINE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
   asm volatile(
       "{ .reg .pred never; .reg .u64 now; griddepcontrol.wait; griddepcontrol.launch_dependents;"
-      "  mov.u64 now, %%clock64; setp.eq.u64 never, now, -1; @never exit; }" ::
-          : "memory");
+      "  mov.u64 now, %%clock64; setp.eq.u64 never, now, %0; @never exit; }" ::"n"(-1)
+      : "memory");
 #endif
 }
 
