@@ -36,17 +36,24 @@ EngineFiles read_engine_captures(std::string_view bytes, const std::string& orig
       throw damaged();
     const std::string name = Path(archive_entry_pathname(entry)).lexically_normal();
     checksums[name] = checksum(contents);
-    if (name == kManifestFile || name == kCapturedOutputsFile || name == kCapturedReportFile)
+    if (name.ends_with(kManifestFile) || name.ends_with(kCapturedOutputsFile) ||
+        name.ends_with(kCapturedReportFile))
       kept[name] = std::move(contents);
   }
-  if (!kept.contains(kManifestFile)) throw damaged();
-  const Json manifest = parse_manifest(kept[kManifestFile], origin);
-  for (const auto& [name, sum] : manifest.at("files").items())
-    check_engine_file(manifest, name, checksums[name], origin);
-  std::erase_if(kept, [&](const auto& each) {
-    return each.first != kManifestFile && !manifest["files"].contains(each.first);
-  });
-  return kept;
+  // One that was unpacked and packed again may have gained a folder.
+  Path folder;
+  for (const auto& [name, contents] : kept) {
+    if (Path(name).filename() == kManifestFile && !kept.contains(folder / kManifestFile))
+      folder = Path(name).parent_path();
+  }
+  if (!kept.contains(folder / kManifestFile)) throw damaged();
+  EngineFiles files = {{kManifestFile, kept[folder / kManifestFile]}};
+  const Json manifest = parse_manifest(files[kManifestFile], origin);
+  for (const auto& [name, sum] : manifest["files"].items()) {
+    check_engine_file(manifest, name, checksums[folder / name], origin);
+    if (auto found = kept.extract(folder / name)) files[name] = std::move(found.mapped());
+  }
+  return files;
 }
 
 }  // namespace fusewright

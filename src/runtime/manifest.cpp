@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <map>
 
 #include "base/checksum.h"
 #include "base/error.h"
@@ -17,11 +18,22 @@ Error damaged_engine(std::string_view origin, std::string_view file) {
                      file);
 }
 
+Json with_keys_in_order(Json value) {
+  if (value.is_structured()) {
+    for (Json& item : value) item = with_keys_in_order(std::move(item));
+  }
+  return value.is_object() ? Json(value.get<std::map<std::string, Json>>()) : value;
+}
+
+std::string checksum_of_content(const Json& manifest) {
+  return checksum(dump_json(with_keys_in_order(manifest)));
+}
+
 }  // namespace
 
 std::string sealed_manifest(Json manifest) {
   manifest = parse_json(dump_json(manifest), kManifestFile);
-  const std::string sum = checksum(dump_json(manifest));
+  const std::string sum = checksum_of_content(manifest);
   manifest["checksum"] = sum;
   return dump_json(manifest, 2) + "\n";
 }
@@ -38,7 +50,7 @@ Json parse_manifest(std::string_view text, std::string_view origin) {
   }
   const Json sum = manifest["checksum"];
   manifest.erase("checksum");
-  if (sum != checksum(dump_json(manifest))) throw damaged_engine(origin, kManifestFile);
+  if (sum != checksum_of_content(manifest)) throw damaged_engine(origin, kManifestFile);
   if (!manifest["files"].is_object()) throw input_error("the manifest of {} lists no files", origin);
   for (const auto& [name, expected] : manifest["files"].items()) {
     if (!expected.is_string()) throw damaged_engine(origin, name);

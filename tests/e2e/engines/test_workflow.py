@@ -192,6 +192,15 @@ def test_damaged_or_newer_engines_are_refused(built, tmp_path, file, old, new, m
     assert message in Unpacked(built.folder / changed, tmp_path).run(status=2)
 
 
+def test_an_engine_that_was_packed_again_reads_alike(built, tmp_path):
+    engine = Unpacked(built.folder / "fp32.tgz", tmp_path / "engine")
+    (engine.folder / "manifest.json").write_text(json.dumps(engine.manifest, sort_keys=True), newline="\r\n")
+    with tarfile.open(tmp_path / "again.tgz", "w:gz", compresslevel=1) as archive:
+        archive.add(engine.folder, "./engine")
+    builds = built.json("verify", "reference.npz", "fp32.tgz", tmp_path / "again.tgz")["builds"]
+    assert builds[0]["outputs"] == builds[1]["outputs"]
+
+
 def test_a_truncated_archive_is_refused(built):
     (built.folder / "cut.tgz").write_bytes((built.folder / "fp32.tgz").read_bytes()[:-3000])
     assert "truncated" in built("verify", "reference.npz", "cut.tgz", status=2).stderr

@@ -82,3 +82,12 @@ def test_another_page_on_the_same_host_cannot_use_the_session(serve, visit, tmp_
     assert status("POST", "jobs") == 403
     assert status("GET", "jobs", **{"Sec-Fetch-Site": "same-site"}) == 403
     assert status("POST", "tokens", Origin=router.url) == 403
+
+
+def test_only_this_builds_files_may_be_kept(serve, visit):
+    router = serve("--no-worker")
+    page = visit(router.url)
+    script = page.locator("script").get_attribute("src")
+    paths = script, "/app/older/main.js", "/jobs/" + script.split("/")[2]
+    rules = [page.request.get(router.url + path).headers["cache-control"] for path in paths]
+    assert rules == ["max-age=31536000, immutable", "no-cache", "no-cache"]
