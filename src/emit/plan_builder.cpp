@@ -45,6 +45,7 @@ std::string comment_on(const std::vector<Origin>& origins) {
 
 int first_stored_slot(const SkinnyProgram& program) { return program.stores.at(0).slot; }
 int first_stored_slot(const MatrixProgram& program) { return program.stores.at(0).slot; }
+int first_stored_slot(const DotProgram& program) { return program.stores.at(0).slot; }
 int first_stored_slot(const TiledProgram& program) { return program.stores().at(0).slot; }
 int first_stored_slot(const auto& program) { return program.sweeps.stores.at(0).slot; }
 
@@ -100,7 +101,7 @@ Step PlanBuilder::emit_step(const Program& program, const Candidate& candidate, 
   const bool clears = is_helper && made.value >= 0;
   const std::string name = fmt::format("{}_k{}",
                                        clears      ? "clear"
-                                       : is_helper ? "make_" + made.name
+                                       : is_helper ? "make_" + identifier_from(made.name)
                                                    : name_from(placement.origins),
                                        plan_.kernels.size());
   const std::string comment =

@@ -15,6 +15,7 @@ struct ImportOptions {
   int64_t longest_whole_row = kLongestRowOfOneBlock;  // See Target.
   bool outruns_libraries = false;                     // At convolutions, and at large float32 matmuls.
   bool convolves_in_tf32 = false;
+  bool multiplies_in_tf32 = false;
   std::optional<LoopKernels> loops;  // Without them, a recurrent layer is a call or is unrolled.
   bool draws_as_cuda_does = false;
 };
