@@ -97,7 +97,8 @@ class TiledKernelWriter {
     const int evenly = std::min(65536 / (128 * groups * schedule_.resident_blocks) / 8 * 8, 248);
     const int loading = loader_registers(schedule_);
     const int multiplying = std::min((evenly * groups - loading) / schedule_.warpgroups / 8 * 8, 248);
-    const int tiles = schedule_.row_tiles * program_.column_tiles + (program_.arithmetic == Arithmetic::kSplit);
+    const int tiles =
+        schedule_.row_tiles * program_.column_tiles + (program_.arithmetic == Arithmetic::kSplit);
     const bool moves_registers =
         schedule_.is_specialised && multiplying > evenly && tiles * schedule_.columns / 2 + 72 > evenly;
     CodeWriter code(slots_);

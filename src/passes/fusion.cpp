@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "ir/arithmetic.h"
+#include "ir/recurrence.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 #include "passes/inline_maps.h"
@@ -150,7 +151,8 @@ class Fuser {
           return settle(sibling);
       }
     } else if (open_.contains(feeder)) {
-      region.refusal = is_product ? "each of the matmul's blocks needs the whole of its input"
+      region.refusal = is_product            ? "each of the matmul's blocks needs the whole of its input"
+                       : is_recurrence(node) ? "it loops over time"
                        : node.kind == NodeKind::kCall ? "it is a PyTorch call"
                                                       : "a scan or a scatter starts its own kernel";
     }

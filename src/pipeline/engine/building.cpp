@@ -30,10 +30,12 @@ CudaLibraries find_cuda_libraries(int driver_version) {
   const std::vector<Path> folders = {home / "lib64", home / "lib", home / "extras/CUPTI/lib64",
                                      fmt::format("/usr/lib/{}-linux-gnu", cpu_facts().architecture)};
   CudaLibraries found;
-  for (int major = driver_version > 0 ? driver_version / 1000 : 13; major >= 12 && found.nvrtc.empty();
-       --major)
-    found = {first_in(folders, fmt::format("libnvrtc.so.{}", major)),
-             first_in(folders, fmt::format("libcupti.so.{}", major))};
+  for (const Path& folder : folders) {
+    for (int major = driver_version > 0 ? driver_version / 1000 : 13; major >= 12 && found.nvrtc.empty();
+         --major)
+      found = {first_in({folder}, fmt::format("libnvrtc.so.{}", major)),
+               first_in(folders, fmt::format("libcupti.so.{}", major))};
+  }
   if (!found.nvrtc.empty() && (driver_version == 0 || !found.cupti.empty())) return found;
   try {
     const Json torch = PythonHost().call("machine.pytorch", {});
@@ -83,7 +85,7 @@ GpuFacts absent_gpu(int capability) {
 
 std::string label_of(const Region& region) {
   std::vector<std::string> layers;
-  for (const Origin& origin : std::get<Group>(region.work).origins) {
+  for (const Origin& origin : std::visit([](const auto& work) { return work.origins; }, region.work)) {
     const std::string& layer = origin.layer.empty() ? origin.op : origin.layer;
     if (origin.op != "copy" && origin.op != "constant" && std::ranges::count(layers, layer) == 0)
       layers.push_back(layer);

@@ -194,8 +194,9 @@ INLINE void finish_split(const Sums<T>& sums, int depth, RowScale row_scale, Col
     unrolled<2 * T::kRowTiles>([&](int down) {
       const Run<T> run{across * 2 * T::kRowTiles + down, int(threadIdx.x)};
       float totals[T::kRun];
-      unrolled<T::kRun>(
-          [&](int lane) { totals[lane] = run.sum(sums, lane) * fabsf(of_rows[down]) * fabsf(of_columns[lane]); });
+      unrolled<T::kRun>([&](int lane) {
+        totals[lane] = run.sum(sums, lane) * fabsf(of_rows[down]) * fabsf(of_columns[lane]);
+      });
       store(run.row(), run.column(), totals);
     });
   });
