@@ -1,0 +1,44 @@
+#pragma once
+
+#include "ir/attention.h"
+
+namespace fusewright {
+
+struct AttentionSchedule {
+  enum class Kind {
+    kPlain,       // A thread for each query.
+    kWarps,       // mma.sync, on sm_80 and newer.
+    kWarpgroups,  // wgmma, on sm_90a.
+  };
+
+  Kind kind = Kind::kPlain;
+  int block_rows = 64;
+  int block_keys = 64;
+  int stages = 2;     // Blocks of keys and values in shared memory.
+  int row_tiles = 1;  // Of 16 rows, for each warp.
+  int parts = 1;      // The keys are shared among this many blocks, whose results a second kernel merges.
+
+  // Of warpgroups.
+  int query_stages = 1;
+  int most_blocks = 0;
+  bool pairs_tiles = false;
+  bool takes_turns = true;
+};
+
+struct AttentionProgram {
+  Attention attention;  // For one part of several, `position` is that of the first part's sums.
+  AttentionSchedule schedule;
+  int result_slot;
+  int scratch_slot = -1;
+
+  int threads() const;
+  int padded_depth() const;
+  int padded_columns() const;
+  int shared_bytes() const;
+  Expr blocks() const;
+};
+
+// A part stores its sums, and then its largest score and its total.
+inline constexpr int kStatisticsOfPart = 2;
+
+}  // namespace fusewright
