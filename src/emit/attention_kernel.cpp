@@ -39,12 +39,8 @@ class AttentionWriter {
     is_plain ? write_plain_call() : write_tiled_call();
 
     EmittedKernel emitted =
-        wrap_as_kernel(code_, {{program_.result_slot}, {program_.scratch_slot}}, program_.threads(), context_);
-    std::string& source = emitted.kernel.source;
-    // A warpgroup can take more registers only if the compiler knows that one block has them all.
-    if (has_warpgroups())
-      source = replace_all(source, fmt::format("\nKERNEL({})", program_.threads()), fmt::format("\nKERNEL({}, 1)", program_.threads()));
-    source.insert(context_.comment.size(), constants());
+        wrap_as_kernel(code_, {{program_.result_slot}, {program_.scratch_slot}}, program_.threads(), context_, 1, has_warpgroups() ? 1 : 0);
+    emitted.kernel.source.insert(context_.comment.size(), constants());
     for (const std::string_view header : headers()) emitted.kernel.headers.push_back(fmt::format("cuda/device/{}.cuh", header));
     emitted.blocks = program_.blocks();
     emitted.shared_bytes = program_.shared_bytes();

@@ -30,6 +30,7 @@ EmittedKernel emit_kernel(const SweepProgram& program, const KernelContext& cont
 EmittedKernel emit_kernel(const SkinnyProgram& program, const KernelContext& context);
 EmittedKernel emit_kernel(const MatrixProgram& program, const KernelContext& context);
 EmittedKernel emit_kernel(const TiledProgram& program, const KernelContext& context);
+EmittedKernel emit_kernel(const AttentionProgram& program, const KernelContext& context);
 EmittedKernel emit_kernel(const TileProgram& program, const KernelContext& context);
 
 // Puts a signature around a finished body. A CPU's body sees `first_block` and `end_block`.

@@ -46,6 +46,7 @@ std::string comment_on(const std::vector<Origin>& origins) {
 int first_stored_slot(const SkinnyProgram& program) { return program.stores.at(0).slot; }
 int first_stored_slot(const MatrixProgram& program) { return program.stores.at(0).slot; }
 int first_stored_slot(const TiledProgram& program) { return program.stores().at(0).slot; }
+int first_stored_slot(const AttentionProgram& program) { return program.result_slot; }
 int first_stored_slot(const auto& program) { return program.sweeps.stores.at(0).slot; }
 
 int slot_made_by(const Program& program) {
@@ -95,7 +96,7 @@ int PlanBuilder::add_buffer(Buffer buffer) {
 Step PlanBuilder::emit_step(const Program& program, const Candidate& candidate, const Placement& placement,
                             bool packs_weights) {
   const bool is_helper =
-      packs_weights || (&program != &candidate.run.back() && !std::holds_alternative<TiledProgram>(program));
+      packs_weights || (&program != &candidate.run.back() && !std::holds_alternative<TiledProgram>(program) && !std::holds_alternative<AttentionProgram>(program));
   const Slot& made = candidate.slots[slot_made_by(program)];
   const bool clears = is_helper && made.value >= 0;
   const std::string name = fmt::format("{}_k{}",

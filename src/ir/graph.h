@@ -80,6 +80,7 @@ enum class NodeKind {
   kScan,     // Each element combines the body's values up to its own place in one dimension.
   kScatter,  // Each step over `reduced` combines body[0] into the element whose offset is body[1].
   kCall,
+  kAttention,  // With axes of its own. See ir/attention.h.
 };
 
 // Axes 0 to rank - 1 run over the results' shape, and those after them over `reduced`.

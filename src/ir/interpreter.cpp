@@ -22,6 +22,7 @@ class Interpreter {
 
   void run(const Node& node) {
     FUSEWRIGHT_CHECK(node.kind != NodeKind::kCall, "the interpreter cannot call {}", node.call.target);
+    FUSEWRIGHT_CHECK(node.kind != NodeKind::kAttention, "the interpreter cannot run a fused attention");
     const std::vector<int64_t>& shape = extents_[node.results[0]];
     const bool scatters = node.kind == NodeKind::kScatter;
     const std::vector<int64_t> extents =

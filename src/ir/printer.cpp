@@ -1,3 +1,4 @@
+#include "ir/attention.h"
 #include "ir/printer.h"
 
 #include <algorithm>
@@ -50,6 +51,7 @@ std::string print_graph_node(const Graph& graph, const Node& node) {
   }
   if (node.kind == NodeKind::kScatter)
     text = fmt::format("scatter {} over {} of {}", node.monoid.name, to_string(node.reduced), text);
+  if (node.kind == NodeKind::kAttention) text = fmt::format("{}: {}", Attention::of(node).describe(), text);
   if (node.kind == NodeKind::kCall) {
     text = fmt::format("call {}({})", node.call.target, join(operands_of(node), ", ", name));
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ir/attention.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 
@@ -22,6 +23,14 @@ const char* fault_in_expression(const Graph& graph, Expr expr, const Index& axes
   return std::ranges::all_of(expr->operands, is_index) ? nullptr : "has a subscript that is not an index";
 }
 
+const char* fault_in_attention(const Graph& graph, const Node& node) {
+  for (const Expr expr : post_order(node.body)) {
+    if (expr == Attention::product() || expr == Attention::total()) continue;
+    if (const char* fault = fault_in_expression(graph, expr, Attention::of(node).axes())) return fault;
+  }
+  return nullptr;
+}
+
 const char* fault_in_node(const Graph& graph, const Node& node, const std::vector<bool>& defined) {
   for (const ValueId operand : operands_of(node)) {
     if (operand >= std::ssize(defined) || !defined[operand]) return "reads a value before it is made";
@@ -29,6 +38,7 @@ const char* fault_in_node(const Graph& graph, const Node& node, const std::vecto
   if (std::ranges::any_of(node.results, [&](ValueId result) { return defined[result]; }))
     return "is made twice";
   if (node.kind == NodeKind::kCall) return nullptr;
+  if (node.kind == NodeKind::kAttention) return fault_in_attention(graph, node);
   const size_t width = node.kind == NodeKind::kMap ? 1 : node.monoid.identity.size();
   const bool scatters = node.kind == NodeKind::kScatter;
   if (node.body.size() != width + (scatters ? 1 : 0) || node.results.size() != width)

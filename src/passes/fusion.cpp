@@ -10,6 +10,7 @@
 #include "ir/arithmetic.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
+#include "passes/attention.h"
 #include "passes/inline_maps.h"
 
 namespace fusewright {
@@ -30,6 +31,7 @@ struct OpenGroup {
   int variables = 0;
   std::optional<MatrixForm> matrix;
   std::optional<TiledForm> tiled;
+  std::optional<AttentionForm> attention;
 };
 
 // Turns loads into flat reads, or into the value itself where the group makes it. Fails if the group makes
@@ -150,12 +152,14 @@ class Fuser {
           return settle(sibling);
       }
     } else if (open_.contains(feeder)) {
-      region.refusal = is_product ? "each of the matmul's blocks needs the whole of its input"
+      region.refusal = is_product || node.kind == NodeKind::kAttention ? "each of the matmul's blocks needs the whole of its input"
                        : node.kind == NodeKind::kCall ? "it is a PyTorch call"
                                                       : "a scan or a scatter starts its own kernel";
     }
     if (node.kind == NodeKind::kCall) {
       region.work = node;
+    } else if (node.kind == NodeKind::kAttention) {
+      finished_[next] = {.sweeps = sweeps_of_attention(node), .origins = node.origins, .attention = Attention::of(node)};
     } else {
       open_[next] = started_by(node);
       open_[next].contraction = contraction;
@@ -297,7 +301,8 @@ class Fuser {
                 .contraction = open.contraction,
                 .origins = std::move(open.origins),
                 .matrix = open.matrix,
-                .tiled = std::move(open.tiled)};
+                .tiled = std::move(open.tiled),
+ .attention = open.attention};
     const auto slot_of = [&](int64_t id) {
       const auto found = std::ranges::find(group.slots, id, &Slot::value);
       const auto slot = static_cast<int>(found - group.slots.begin());

@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/attention.h"
 #include "ir/graph.h"
 #include "passes/contraction.h"
 #include "passes/matrix_form.h"
@@ -82,6 +83,7 @@ struct Group {
   // Further work on the only value that `sweeps` stores, which nothing else reads. See
   // passes/tile_epilogues.h.
   std::optional<TileEpilogue> epilogue;
+  std::optional<AttentionForm> attention;  // `sweeps` then only holds its expressions. See attention_of().
 
   // The least that the group must move and do, at the largest sizes.
   int64_t bytes() const;

@@ -32,6 +32,10 @@ std::vector<Usage> usage_of_values(const Graph& graph) {
   for (const GraphOutput& output : graph.outputs) usage[output.value].must_be_stored = true;
   for (const Node& node : graph.nodes) {
     for (const View& view : node.call.operands) usage[view.value].must_be_stored = true;
+    if (node.kind == NodeKind::kAttention) {
+      for (const ValueId operand : operands_of(node)) usage[operand].must_be_stored = true;
+      continue;
+    }
     const auto iterations = static_cast<double>(graph.max_evaluations(node));
     std::unordered_map<int64_t, double> evaluations;
     for (const Expr loaded : find_all(Op::kLoad, node.body)) {

@@ -1,6 +1,7 @@
 #include "passes/passes.h"
 
 #include "ir/verifier.h"
+#include "passes/attention.h"
 #include "passes/inline_maps.h"
 #include "passes/scans.h"
 #include "passes/simplify.h"
@@ -31,6 +32,8 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
   };
 
   stage("import", remove_dead_nodes);
+  if (options.target.is_gpu && !options.target.is_triton)
+    stage("attention", [&](Graph&) { find_attention(graph, options.keeps_roundings); });
   stage("unroll", [&](Graph&) {
     unroll_small_reductions(graph, [&](const Node& node) { return find_matrix(node) || find_tiled(node); });
   });

@@ -5,6 +5,7 @@
 #include "ir/arithmetic.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
+#include "schedule/attention.h"
 #include "schedule/matrices.h"
 #include "schedule/skinny.h"
 #include "schedule/sweeps.h"
@@ -70,6 +71,7 @@ std::vector<Candidate> on_tensor_cores(const Group& group, const Target& target)
 }  // namespace
 
 std::vector<Candidate> candidates_for(const Group& group, const Target& target) {
+  if (group.attention) return attention_candidates(group, target);
   std::vector<Candidate> candidates;
   if (group.contraction && !target.is_triton) candidates = skinny_candidates(group, target);
   if (group.matrix) candidates = matrix_candidates(group, target);
@@ -85,6 +87,7 @@ std::vector<Candidate> candidates_for(const Group& group, const Target& target) 
 }
 
 Candidate plain_candidate(const Group& group, const Target& target) {
+  if (group.attention) return plain_attention(group);
   const Program program = target.is_triton ? Program(tile_programs(group.sweeps, group.slots, target)[0])
                                            : plain_program(group.sweeps, target);
   return running("plain", program, group, target);

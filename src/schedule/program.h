@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "passes/group.h"
+#include "schedule/attention_program.h"
 #include "schedule/tiled/tiled_program.h"
 
 namespace fusewright {
@@ -110,7 +111,7 @@ struct MatrixProgram {
   int panel_columns() const { return schedule.vectors * schedule.vector_bytes / size_of(total->dtype); }
 };
 
-using Program = std::variant<SweepProgram, SkinnyProgram, TileProgram, MatrixProgram, TiledProgram>;
+using Program = std::variant<SweepProgram, SkinnyProgram, TileProgram, MatrixProgram, TiledProgram, AttentionProgram>;
 
 // One way to compute a group.
 struct Candidate {

@@ -8,3 +8,7 @@ target_link_libraries(check_triton_compiles PRIVATE fusewright_import fusewright
 
 add_executable(time_schedules EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/benchmarks/schedules.cpp)
 target_link_libraries(time_schedules PRIVATE fusewright_import fusewright_tune)
+
+add_executable(run_cuda_on_host run_cuda_on_host.cpp)
+target_link_libraries(run_cuda_on_host PRIVATE fusewright_pipeline)
+target_link_options(run_cuda_on_host PRIVATE -fsanitize=address)
