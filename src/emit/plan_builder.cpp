@@ -95,8 +95,9 @@ int PlanBuilder::add_buffer(Buffer buffer) {
 
 Step PlanBuilder::emit_step(const Program& program, const Candidate& candidate, const Placement& placement,
                             bool packs_weights) {
-  const bool is_helper =
-      packs_weights || (&program != &candidate.run.back() && !std::holds_alternative<TiledProgram>(program) && !std::holds_alternative<AttentionProgram>(program));
+  const bool is_main =
+      std::holds_alternative<TiledProgram>(program) || std::holds_alternative<AttentionProgram>(program);
+  const bool is_helper = packs_weights || (&program != &candidate.run.back() && !is_main);
   const Slot& made = candidate.slots[slot_made_by(program)];
   const bool clears = is_helper && made.value >= 0;
   const std::string name = fmt::format("{}_k{}",

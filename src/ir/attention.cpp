@@ -8,7 +8,13 @@
 namespace fusewright {
 namespace {
 
-enum AttentionAxis { kAttentionBatch = 54, kAttentionRow, kAttentionKey, kAttentionFeature, kAttentionColumn };
+enum AttentionAxis {
+  kAttentionBatch = 54,
+  kAttentionRow,
+  kAttentionKey,
+  kAttentionFeature,
+  kAttentionColumn
+};
 
 }  // namespace
 
@@ -24,12 +30,13 @@ Expr AttentionForm::mean(DType dtype) { return variable(2, dtype); }
 
 std::string AttentionForm::describe() const {
   return fmt::format("attention of {} times {} queries to {} keys, with {} features and {} columns{}",
-                     to_string(batches), to_string(rows), to_string(keys), to_string(depth), to_string(columns),
-                     has_narrow_scores ? "" : " and float32 scores");
+                     to_string(batches), to_string(rows), to_string(keys), to_string(depth),
+                     to_string(columns), has_narrow_scores ? "" : " and float32 scores");
 }
 
 Attention Attention::of(const AttentionForm& form, std::span<const Expr> expressions) {
-  return {form, expressions[0], expressions[1], expressions[2], expressions[3], expressions[4], expressions[5]};
+  return {form,           expressions[0], expressions[1], expressions[2],
+          expressions[3], expressions[4], expressions[5]};
 }
 
 Attention Attention::of(const Node& node) {

@@ -17,6 +17,13 @@
 
 namespace fusewright {
 
+// Rows move in pieces of this many elements, and a head must be a whole number of them.
+inline constexpr int64_t kElementsPerPiece = 8;
+inline constexpr int64_t kWidestHead = 256;
+// A float32 attention takes twice the registers, and must have enough queries and keys to repay splitting.
+inline constexpr int64_t kWidestSplitHead = 128;
+inline constexpr int64_t kShortestSplitAttention = 32;
+
 struct AttentionForm {
   Expr batches;
   Expr rows;
@@ -40,7 +47,7 @@ struct AttentionForm {
 };
 
 struct Attention : AttentionForm {
-  // These three are loads of one 16-bit type. Features and columns are neighbours in memory, each row starts
+  // These three are loads of one float type. Features and columns are neighbours in memory, each row starts
   // at a multiple of eight elements, and a batch's rows are evenly spaced.
   Expr queries;
   Expr key_features;
@@ -52,7 +59,11 @@ struct Attention : AttentionForm {
   static Attention of(const AttentionForm& form, std::span<const Expr> expressions);
   static Attention of(const Node& node);
 
-  std::vector<Expr> expressions() const { return {queries, key_features, values, score, gives_zeros, position}; }
+  // Float32 operands reach the tensor cores as pairs of float16.
+  bool is_split() const { return queries->stored == DType::kF32; }
+  std::vector<Expr> expressions() const {
+    return {queries, key_features, values, score, gives_zeros, position};
+  }
   Node as_node(ValueId result) const;
 };
 

@@ -1,4 +1,3 @@
-#include "ir/attention.h"
 #include "ir/printer.h"
 
 #include <algorithm>
@@ -6,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/text.h"
+#include "ir/attention.h"
 #include "ir/evaluate.h"
 #include "ir/rewrite.h"
 

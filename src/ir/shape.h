@@ -24,4 +24,10 @@ std::vector<T> concatenated(std::vector<T> first, const std::vector<T>& second) 
   return first;
 }
 
+template <class T>
+std::vector<T> replaced(std::vector<T> items, size_t place, std::type_identity_t<T> item) {
+  items.at(place) = std::move(item);
+  return items;
+}
+
 }  // namespace fusewright

@@ -13,17 +13,10 @@
 namespace fusewright {
 namespace {
 
-constexpr int64_t kWidestHead = 256;
-constexpr int64_t kElementsPerPiece = 8;  // Rows move in pieces of 16 bytes.
 constexpr int64_t kLongestAttention = 1 << 30;
 constexpr size_t kLargestScore = 400;
 
 bool is_16_bit_float(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
-
-bool is_head_size(Expr size) {
-  const int64_t count = size.as_integer().value_or(0);
-  return count > 0 && count <= kWidestHead && count % kElementsPerPiece == 0;
-}
 
 bool lies_in_pieces(Expr offset, Expr along) {
   const Expr start = offset - along;
@@ -36,12 +29,16 @@ struct ScaledLoad {
   Expr scale;
 };
 
-// One attempt to see a matmul as the end of an attention.
+// One attempt to see a matmul as the end of an attention, either in 16 bits or split.
 class AttentionMatcher {
  public:
   AttentionMatcher(Graph& graph, const MapReader& maps, const std::vector<const Node*>& only_readers,
-                   bool keeps_roundings)
-      : graph_(graph), maps_(maps), only_readers_(only_readers), keeps_roundings_(keeps_roundings) {}
+                   bool keeps_roundings, bool splits)
+      : graph_(graph),
+        maps_(maps),
+        only_readers_(only_readers),
+        keeps_roundings_(keeps_roundings),
+        splits_(splits) {}
 
   // The copies of operands that it needs, and then the Attention node. Nothing if there is no match.
   std::vector<Node> match(const Node& last, const Matmul& mixing) {
@@ -56,24 +53,25 @@ class AttentionMatcher {
     if (keeps_roundings_ && (softmax->is_rounded || !narrows_weights)) return {};
     // Rounding the weights costs no more than rounding the result to the same type does.
     element_ = narrows_weights ? mixing.factor_type : graph_.values[result].dtype;
-    if (!is_16_bit_float(element_)) return {};
+    if (splits_ ? element_ != DType::kF32 || softmax->is_rounded : !is_16_bit_float(element_)) return {};
 
     for (const Expr products : find_all(Op::kLoad, {&softmax->scores, 1})) {
       const std::optional<Matmul> scoring = scoring_behind(products);
       const Expr score = substitute(softmax->scores, products, AttentionForm::product());
       const auto origins = scoring ? origins_between(*maps_.producer(products), last, score) : std::nullopt;
-      if (!origins) continue;
+      if (!origins || (splits_ && scoring->factor_type != DType::kF32)) continue;
       found_.has_narrow_scores = is_16_bit_float(scoring->factor_type);
       const ScaledLoad queries = operand(scoring->left, scoring->factor_type, found_.row(), found_.feature());
       const ScaledLoad keys = operand(scoring->right, scoring->factor_type, found_.key(), found_.feature());
-      const ScaledLoad values = operand(in_form(mixing.right), mixing.factor_type, found_.key(), found_.column());
+      const ScaledLoad values =
+          operand(in_form(mixing.right), mixing.factor_type, found_.key(), found_.column());
       if (!queries.load || !keys.load || !values.load) return {};
       found_.queries = queries.load;
       found_.key_features = keys.load;
       found_.values = values.load;
-      found_.score = simplified_score(
-          substitute(score, AttentionForm::product(), AttentionForm::product() * (queries.scale * keys.scale)),
-          found_.key());
+      found_.score = simplified_score(substitute(score, AttentionForm::product(),
+                                                 AttentionForm::product() * (queries.scale * keys.scale)),
+                                      found_.key());
       found_.gives_zeros = softmax->gives_zeros;
       for (Node& copy : added_) copy.origins = {origins->back()};
       added_.push_back(found_.as_node(result));
@@ -84,13 +82,19 @@ class AttentionMatcher {
   }
 
  private:
+  bool is_head_size(Expr size) const {
+    const int64_t count = size.as_integer().value_or(0);
+    return count > 0 && count <= (splits_ ? kWidestSplitHead : kWidestHead) && count % kElementsPerPiece == 0;
+  }
+
   // Gives each dimension of the matmul's result its part, and gives the result's subscripts.
   std::optional<Index> lay_out(const Shape& shape, const Matmul& mixing) {
     int row = -1;
     int column = -1;
     for (int dimension = 0; dimension < std::ssize(shape); ++dimension) {
       const bool in_weights = mixing.left.depends_on(mixing.axes[dimension]);
-      if (in_weights != mixing.right.depends_on(mixing.axes[dimension])) (in_weights ? row : column) = dimension;
+      if (in_weights != mixing.right.depends_on(mixing.axes[dimension]))
+        (in_weights ? row : column) = dimension;
     }
     if (column != std::ssize(shape) - 1 || column < 0 || !is_head_size(shape[column])) return std::nullopt;
     Shape batches = shape;
@@ -101,7 +105,10 @@ class AttentionMatcher {
     found_.keys = mixing.step[0];
     found_.columns = shape[column];
     const bool has_keys = found_.keys->range.low > 0 || found_.keys == found_.rows;
-    if (!has_keys || std::max(found_.keys->range.high, max_elements(shape) / kElementsPerPiece) > kLongestAttention)
+    if (!has_keys ||
+        std::max(found_.keys->range.high, max_elements(shape) / kElementsPerPiece) > kLongestAttention)
+      return std::nullopt;
+    if (splits_ && std::min(found_.rows->range.high, found_.keys->range.high) < kShortestSplitAttention)
       return std::nullopt;
     Index index = unflatten(found_.batch(), batches);
     index[column] = found_.column();
@@ -119,7 +126,8 @@ class AttentionMatcher {
       const Value& to = graph_.values[map->results[0]];
       const bool rounds = map->body[0].is(Op::kRound) && map->body[0]->stored == to.dtype;
       const Expr moved = rounds ? map->body[0][0] : map->body[0];
-      const bool may_convert = to.dtype == from.dtype || (from.dtype == DType::kF32 && is_16_bit_float(to.dtype));
+      const bool may_convert =
+          to.dtype == from.dtype || (!splits_ && from.dtype == DType::kF32 && is_16_bit_float(to.dtype));
       if (!moved.is(Op::kLoad) || moved->payload != value || !may_convert ||
           element_count(from.shape) != element_count(to.shape)) {
         break;
@@ -167,7 +175,8 @@ class AttentionMatcher {
       merge_origins(origins, node->origins);
     }
     if (std::ranges::any_of(graph_.outputs, is_derived, &GraphOutput::value) ||
-        std::ranges::any_of(find_all(Op::kLoad, {&score, 1}), is_derived, [](Expr each) { return each->payload; })) {
+        std::ranges::any_of(find_all(Op::kLoad, {&score, 1}), is_derived,
+                            [](Expr each) { return each->payload; })) {
       return std::nullopt;
     }
     merge_origins(origins, last.origins);
@@ -199,42 +208,49 @@ class AttentionMatcher {
     if (!lies_in_pieces(offset, along)) return false;
     const Expr start = substitute(offset - along, row, 0);
     const Expr stride = substitute(offset - along, row, 1) - start;
-    return stride->axes == 0 && offset == start + row * stride + along && (row == 0 || stride->range.low >= 0) &&
-           (row == 0 || stride != 0) && (start - substitute(start, found_.batch(), 0))->range.low >= 0;
+    return stride->axes == 0 && offset == start + row * stride + along &&
+           (row == 0 || stride->range.low >= 0) && (row == 0 || stride != 0) &&
+           (start - substitute(start, found_.batch(), 0))->range.low >= 0;
   }
 
   ValueId add_copy(Expr loaded, const Shape& shape) {
-    const ValueId copy = graph_.add_value({.name = graph_.values[loaded->payload].name + ".rows", .dtype = element_, .shape = shape});
+    const ValueId copy = graph_.add_value(
+        {.name = graph_.values[loaded->payload].name + ".rows", .dtype = element_, .shape = shape});
     added_.push_back({.results = {copy}, .body = {loaded}});
     return copy;
   }
 
-  // Reads a factor where it already lies in rows of 16 bits, or else from a copy.
+  // Reads a factor where it already lies in rows of the right type, or else from a copy.
   ScaledLoad operand(Expr factor, DType factor_type, Expr row, Expr along) {
     std::vector<ScaledLoad> sources = sources_of(factor, along == found_.feature());
     std::erase_if(sources, [&](const ScaledLoad& source) {
-      return source.load->stored != element_ && (factor_type != element_ || source.load->stored != DType::kF32);
+      return source.load->stored != element_ &&
+             (factor_type != element_ || source.load->stored != DType::kF32);
     });
     std::ranges::reverse(sources);
-    std::ranges::stable_partition(sources, [&](const ScaledLoad& source) { return source.load->stored == element_; });
+    std::ranges::stable_partition(sources,
+                                  [&](const ScaledLoad& source) { return source.load->stored == element_; });
     for (const auto& [loaded, scale] : sources) {
       if (!has_even_rows(loaded, row, along)) continue;
       if (loaded->stored == element_) return {loaded, scale};
       // In the source's own order, the copy joins the kernel that makes the source.
       const Shape shape = graph_.values[loaded->payload].shape;
-      const ValueId copy = add_copy(graph_.load(static_cast<ValueId>(loaded->payload), axes_over(shape)), shape);
+      const ValueId copy =
+          add_copy(graph_.load(static_cast<ValueId>(loaded->payload), axes_over(shape)), shape);
       return {graph_.load(copy, loaded->operands), scale};
     }
     if (sources.empty()) return {};
     const Index index = {found_.batch(), row, along};
     const Shape shape = {found_.batches, row == 0 ? 1 : row[0], along[0]};
-    return {graph_.load(add_copy(substitute(sources[0].load, index, axes_over(shape)), shape), index), sources[0].scale};
+    return {graph_.load(add_copy(substitute(sources[0].load, index, axes_over(shape)), shape), index),
+            sources[0].scale};
   }
 
   Graph& graph_;
   const MapReader& maps_;
   const std::vector<const Node*>& only_readers_;
   const bool keeps_roundings_;
+  const bool splits_;
   Attention found_;
   DType element_ = DType::kF32;
   std::vector<Node> added_;
@@ -257,9 +273,10 @@ size_t replace_next_attention(Graph& graph, size_t first, bool keeps_roundings) 
   const std::vector<const Node*> only_readers = only_readers_of_values(graph);
   for (size_t each = first; each < graph.nodes.size(); ++each) {
     std::optional<Matmul> mixing = as_matmul(graph, graph.nodes[each]);
-    for (int side = 0; side < 2 && mixing; ++side, std::swap(mixing->left, mixing->right)) {
+    for (int attempt = 0; attempt < 4 && mixing; ++attempt, std::swap(mixing->left, mixing->right)) {
       const std::vector<Node> nodes =
-          AttentionMatcher(graph, maps, only_readers, keeps_roundings).match(graph.nodes[each], *mixing);
+          AttentionMatcher(graph, maps, only_readers, keeps_roundings, attempt >= 2)
+              .match(graph.nodes[each], *mixing);
       if (nodes.empty()) continue;
       const auto place = std::ranges::find(graph.nodes, nodes.back().results, &Node::results);
       graph.nodes.insert(graph.nodes.erase(place), nodes.begin(), nodes.end());
@@ -272,17 +289,19 @@ size_t replace_next_attention(Graph& graph, size_t first, bool keeps_roundings) 
 }  // namespace
 
 void find_attention(Graph& graph, bool keeps_roundings) {
-  for (size_t next = 0; next < graph.nodes.size();) next = replace_next_attention(graph, next, keeps_roundings);
+  for (size_t next = 0; next < graph.nodes.size();)
+    next = replace_next_attention(graph, next, keeps_roundings);
   remove_dead_nodes(graph);
 }
 
 Sweeps sweeps_of_attention(const Node& node) {
   const Attention attention = Attention::of(node);
   Reduction reduction{{attention.describe()}, attention.expressions(), {Attention::mean()}};
-  return {.rows = attention.batches * attention.rows * attention.columns,
-          .columns = attention.keys,
-          .reductions = {std::move(reduction)},
-          .stores = {{node.results[0], attention.position, select(attention.gives_zeros, 0, Attention::mean())}}};
+  return {
+      .rows = attention.batches * attention.rows * attention.columns,
+      .columns = attention.keys,
+      .reductions = {std::move(reduction)},
+      .stores = {{node.results[0], attention.position, select(attention.gives_zeros, 0, Attention::mean())}}};
 }
 
 Attention attention_of(const Group& group) {

@@ -6,11 +6,11 @@
 namespace fusewright {
 
 // Replaces each matmul whose left factor is a softmax of some elementwise function of another matmul with one
-// Attention node. Either may be a call of PyTorch's own. The operands must be 16-bit floats, with at most 256
-// features that are a multiple of eight, and nothing else may need the scores.
+// Attention node. Either may be a call of PyTorch's own. Nothing else may need the scores, and
+// ir/attention.h has the limits on sizes.
 //
 // The weights are rounded before they are normalised rather than after. If `keeps_roundings`, that is allowed
-// only where the model holds them in 16 bits with no cast of its own.
+// only where the model holds them in 16 bits with no cast of its own, and float32 is left alone.
 void find_attention(Graph& graph, bool keeps_roundings);
 
 // The node as one reduction and one store, for what looks at any group's expressions.

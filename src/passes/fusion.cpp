@@ -152,14 +152,16 @@ class Fuser {
           return settle(sibling);
       }
     } else if (open_.contains(feeder)) {
-      region.refusal = is_product || node.kind == NodeKind::kAttention ? "each of the matmul's blocks needs the whole of its input"
+      region.refusal = is_product || node.kind == NodeKind::kAttention
+                           ? "each of the matmul's blocks needs the whole of its input"
                        : node.kind == NodeKind::kCall ? "it is a PyTorch call"
                                                       : "a scan or a scatter starts its own kernel";
     }
     if (node.kind == NodeKind::kCall) {
       region.work = node;
     } else if (node.kind == NodeKind::kAttention) {
-      finished_[next] = {.sweeps = sweeps_of_attention(node), .origins = node.origins, .attention = Attention::of(node)};
+      finished_[next] = {
+          .sweeps = sweeps_of_attention(node), .origins = node.origins, .attention = Attention::of(node)};
     } else {
       open_[next] = started_by(node);
       open_[next].contraction = contraction;
@@ -302,7 +304,7 @@ class Fuser {
                 .origins = std::move(open.origins),
                 .matrix = open.matrix,
                 .tiled = std::move(open.tiled),
- .attention = open.attention};
+                .attention = open.attention};
     const auto slot_of = [&](int64_t id) {
       const auto found = std::ranges::find(group.slots, id, &Slot::value);
       const auto slot = static_cast<int>(found - group.slots.begin());

@@ -95,7 +95,8 @@ int64_t Group::bytes() const {
 
 int64_t Group::operations() const {
   if (attention)
-    return 2 * max_elements({attention->batches, attention->rows, attention->keys, attention->depth + attention->columns});
+    return 2 * max_elements({attention->batches, attention->rows, attention->keys,
+                             attention->depth + attention->columns});
   const int64_t visits = sweeps.rows->range.high * sweeps.columns->range.high;
   if (contraction || matrix || tiled) return 2 * visits;
   int64_t total = visits * std::ssize(sweeps.reductions);

@@ -15,7 +15,8 @@ namespace {
 
 Expr viewed(const Graph& graph, const View& view, const Index& index) {
   Expr offset = view.strides.empty() ? flatten(index, view.shape) : view.offset;
-  for (size_t each = 0; each < view.strides.size(); ++each) offset = offset + index[each] * view.strides[each];
+  for (size_t each = 0; each < view.strides.size(); ++each)
+    offset = offset + index[each] * view.strides[each];
   return graph.load(view.value, unflatten(offset, graph.values[view.value].shape));
 }
 
@@ -34,7 +35,8 @@ class SoftmaxMatcher {
     if (weight.is(Op::kDiv)) return match_quotient(weight[0], weight[1]);
     for (size_t side = 0; side < 2 && weight.is(Op::kMul); ++side) {
       const Expr inverse = maps_.opened(weight[side]);
-      if (inverse.is(Op::kDiv) && inverse[0].is_constant(1)) return match_quotient(weight[1 - side], inverse[1]);
+      if (inverse.is(Op::kDiv) && inverse[0].is_constant(1))
+        return match_quotient(weight[1 - side], inverse[1]);
     }
     return std::nullopt;
   }
@@ -45,10 +47,12 @@ class SoftmaxMatcher {
     expr = maps_.opened(expr);
     const Node* node = maps_.producer(expr);
     if (node == nullptr || node->kind != NodeKind::kReduce || !node->monoid.name.ends_with(monoid) ||
-        node->results[0] != expr->payload || element_count(node->reduced) != key_[0] || expr.depends_on(key_)) {
+        node->results[0] != expr->payload || element_count(node->reduced) != key_[0] ||
+        expr.depends_on(key_)) {
       return {};
     }
-    return maps_.expanded(substitute(node->body[0], axes_over(concatenated(maps_.graph.shape_of(*node), node->reduced)),
+    return maps_.expanded(substitute(node->body[0],
+                                     axes_over(concatenated(maps_.graph.shape_of(*node), node->reduced)),
                                      concatenated(expr->operands, unflatten(key_, node->reduced))));
   }
 
@@ -75,10 +79,10 @@ class SoftmaxMatcher {
     const Expr lowest = real(-INFINITY, DType::kF32);
     const Expr is_hidden = equal(found->scores, lowest);
     const bool compares = test.is(Op::kEqual);
-    const bool is_empty = holds ? operand_of(test, "all") == is_hidden ||
-                                      (compares && maps_.opened(test[1]) == lowest &&
-                                       operand_of(test[0], "max") == found->scores)
-                                : operand_of(test, "any") == logical_not(is_hidden);
+    const bool is_empty =
+        holds ? operand_of(test, "all") == is_hidden || (compares && maps_.opened(test[1]) == lowest &&
+                                                         operand_of(test[0], "max") == found->scores)
+              : operand_of(test, "any") == logical_not(is_hidden);
     const bool is_not_a_number =
         !holds && compares && test[0] == test[1] && maps_.opened(test[0]) == maps_.opened(weight);
     if (!is_empty && !is_not_a_number) return std::nullopt;
@@ -100,7 +104,8 @@ Expr chosen(Expr condition, Expr if_true, Expr if_false) {
   if (if_true->dtype != DType::kBool) return select(condition, if_true, if_false);
   if (if_true.is(Op::kConstant))
     return if_true.is_constant(1) ? condition | if_false : logical_not(condition) & if_false;
-  return (condition & if_true) | (if_false.is_constant(1) ? logical_not(condition) : logical_not(condition) & if_false);
+  return (condition & if_true) |
+         (if_false.is_constant(1) ? logical_not(condition) : logical_not(condition) & if_false);
 }
 
 // Does the operation on each branch of its only varying operand, as in (condition ? 1.0 : 0.0) == 0.
@@ -155,21 +160,24 @@ MapReader::MapReader(const Graph& source)
     follows_matmul[result] = as_matmul(graph, node).has_value();
     if (node.kind != NodeKind::kMap) continue;
     const std::vector<ValueId> operands = operands_of(node);
-    needs_no_memory[result] = std::ranges::all_of(operands, [&](ValueId each) { return needs_no_memory[each]; });
+    needs_no_memory[result] =
+        std::ranges::all_of(operands, [&](ValueId each) { return needs_no_memory[each]; });
     follows_matmul[result] = std::ranges::any_of(operands, [&](ValueId each) {
-      return follows_matmul[each] && element_count(graph.values[each].shape) == element_count(graph.shape_of(node));
+      return follows_matmul[each] &&
+             element_count(graph.values[each].shape) == element_count(graph.shape_of(node));
     });
     const bool only_moves = node.body[0].is(Op::kLoad);
     const bool compares = graph.values[result].dtype == DType::kBool && operation_count(node.body) <= 1;
     expands_[result] = needs_no_memory[result] || follows_matmul[result] || only_moves || compares ||
-                       widens_its_operands(graph, node) ||
-                       std::ranges::any_of(operands, [&](ValueId each) {
+                       widens_its_operands(graph, node) || std::ranges::any_of(operands, [&](ValueId each) {
                          return needs_no_memory[each] && graph.values[each].shape.size() > 1;
                        });
   }
 }
 
-const Node* MapReader::producer(Expr expr) const { return expr.is(Op::kLoad) ? producers_[expr->payload] : nullptr; }
+const Node* MapReader::producer(Expr expr) const {
+  return expr.is(Op::kLoad) ? producers_[expr->payload] : nullptr;
+}
 
 Expr MapReader::inside(Expr expr) const {
   const Node* map = producer(expr);
@@ -195,7 +203,8 @@ std::optional<Matmul> as_matmul(const Graph& graph, const Node& node) {
     return std::nullopt;
   }
   const Index axes = axes_over(graph.shape_of(node));
-  const Expr step = axis(static_cast<int>(axes.size()), is_call ? node.call.operands[0].shape.back() : node.reduced[0]);
+  const Expr step =
+      axis(static_cast<int>(axes.size()), is_call ? node.call.operands[0].shape.back() : node.reduced[0]);
   if (!step.is(Op::kAxis)) return std::nullopt;
   if (!is_call) {
     const Expr product = node.body[0];
@@ -207,7 +216,8 @@ std::optional<Matmul> as_matmul(const Graph& graph, const Node& node) {
   Index in_left = axes;
   Index in_right = axes;
   in_left.back() = in_right.end()[-2] = step;
-  return Matmul{axes, step, viewed(graph, node.call.operands[0], in_left), viewed(graph, node.call.operands[1], in_right), dtype};
+  return Matmul{axes, step, viewed(graph, node.call.operands[0], in_left),
+                viewed(graph, node.call.operands[1], in_right), dtype};
 }
 
 std::optional<SoftmaxScores> softmax_scores(const MapReader& maps, Expr weight, Expr key) {

@@ -37,7 +37,9 @@ Masked without_mask(Expr score) {
   if (!score.is(Op::kAdd)) return {a.is_seen, binary(score->op, a.value, score[1])};
   const Masked b = without_mask(score[1]);
   if (b.is_seen.is_constant(0)) return hidden;
-  return {a.is_seen & b.is_seen, a.value.is_constant(0) ? b.value : b.value.is_constant(0) ? a.value : a.value + b.value};
+  return {a.is_seen & b.is_seen, a.value.is_constant(0)   ? b.value
+                                 : b.value.is_constant(0) ? a.value
+                                                          : a.value + b.value};
 }
 
 // For a condition, false is the lower value: `low` is whether it must hold, and `high` whether it may.
@@ -55,7 +57,8 @@ class BoundsFinder {
     if (expr == form_.row()) return {box_.first_row, box_.last_row};
     if (expr == form_.key()) return {box_.first_key, box_.last_key};
     const std::optional<Bounds> found = expr->dtype == DType::kBool ? of_condition(expr) : of_integer(expr);
-    return found.value_or(Bounds{integer(expr->range.low, expr->dtype), integer(expr->range.high, expr->dtype)});
+    return found.value_or(
+        Bounds{integer(expr->range.low, expr->dtype), integer(expr->range.high, expr->dtype)});
   }
 
  private:

@@ -16,7 +16,8 @@ struct ScoreParts {
 };
 
 // What holds of a condition throughout a box of rows and keys, from interval arithmetic on the box's corners.
-// With the causal `key <= row`, `may_hold` is `first_key <= last_row` and `must_hold` is `last_key <= first_row`.
+// With the causal `key <= row`, `may_hold` is `first_key <= last_row` and `must_hold` is `last_key <=
+// first_row`.
 struct BoxTruth {
   Expr first_row;
   Expr last_row;

@@ -6,9 +6,11 @@ namespace fusewright {
 
 struct AttentionSchedule {
   enum class Kind {
-    kPlain,       // A thread for each query.
+    kPlain,       // A few threads for each query.
+    kSplitting,   // Only turns float32 operands into pairs of float16, for either of the next two.
     kWarps,       // mma.sync, on sm_80 and newer.
     kWarpgroups,  // wgmma, on sm_90a.
+    kRepair,      // As kPlain, for the results that splitting spoiled.
   };
 
   Kind kind = Kind::kPlain;
@@ -30,7 +32,14 @@ struct AttentionProgram {
   AttentionSchedule schedule;
   int result_slot;
   int scratch_slot = -1;
+  int first_split_slot = -1;  // The halves of the queries, keys and values, and then their scales.
 
+  bool is_plain() const {
+    return schedule.kind == AttentionSchedule::Kind::kPlain ||
+           schedule.kind == AttentionSchedule::Kind::kRepair;
+  }
+  int halves() const { return attention.is_split() ? 2 : 1; }
+  int own_columns() const;  // Of a plain schedule's thread.
   int threads() const;
   int padded_depth() const;
   int padded_columns() const;

@@ -111,7 +111,8 @@ struct MatrixProgram {
   int panel_columns() const { return schedule.vectors * schedule.vector_bytes / size_of(total->dtype); }
 };
 
-using Program = std::variant<SweepProgram, SkinnyProgram, TileProgram, MatrixProgram, TiledProgram, AttentionProgram>;
+using Program =
+    std::variant<SweepProgram, SkinnyProgram, TileProgram, MatrixProgram, TiledProgram, AttentionProgram>;
 
 // One way to compute a group.
 struct Candidate {

@@ -7,6 +7,7 @@
 #include "emit/plan_builder.h"
 #include "ir/evaluate.h"
 #include "ir/rewrite.h"
+#include "passes/attention.h"
 #include "schedule/candidates.h"
 #include "tune/triton_compiler.h"
 
@@ -61,6 +62,9 @@ Reference reference_for(const Group& group, const std::string& architecture,
   // Tensor cores cut off digits as they add. That is far below the operands' own precision, which these lack.
   if (group.tiled && group.tiled->arithmetic == Arithmetic::kNarrow && is_float(group.tiled->operand_type))
     reference.allowance = epsilon_of(DType::kF16) / 16;
+  // The plain schedule does not round an attention's weights.
+  if (group.attention && !attention_of(group).is_split())
+    reference.allowance = epsilon_of(attention_of(group).values->stored) / 2;
   return reference;
 }
 

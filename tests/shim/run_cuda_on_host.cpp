@@ -1,8 +1,8 @@
 // run_cuda_on_host MODEL.pt2 NVRTC_LIBRARY HOST_TWINS.h FOLDER library|no-library WORD[,WORD...] [SIZE...]
 //
 // Compiles a whole model for CUDA with no GPU, and runs it on the host under the sanitizers, once for each
-// word. Each group takes its first candidate whose name has the word, or else its first. An input or weight is
-// the bytes of FOLDER/NAME, and output N goes to FOLDER/WORD.N. The caller judges the results.
+// word. Each group takes its first candidate whose name has the word, or else its first. An input or weight
+// is the bytes of FOLDER/NAME, and output N goes to FOLDER/WORD.N. The caller judges the results.
 
 #include "host_device.h"
 #include "import/pt2/importer.h"
@@ -17,13 +17,15 @@
 namespace fusewright {
 namespace {
 
-Plan plan_with(const std::string& word, const Graph& graph, const std::vector<Region>& regions, const Target& target) {
+Plan plan_with(const std::string& word, const Graph& graph, const std::vector<Region>& regions,
+               const Target& target) {
   std::vector<Tuned> tuned;
   for (const Group* group : groups_to_tune(regions)) {
     std::vector<Candidate> candidates = candidates_for(*group, target);
     candidates.push_back(plain_candidate(*group, target));
-    const auto found = std::ranges::find_if(
-        candidates, [&](const Candidate& candidate) { return candidate.name.find(word) != std::string::npos; });
+    const auto found = std::ranges::find_if(candidates, [&](const Candidate& candidate) {
+      return candidate.name.find(word) != std::string::npos;
+    });
     tuned.push_back({found != candidates.end() ? *found : candidates[0], std::to_string(tuned.size())});
     fmt::print("{}: {} for {}\n", word, tuned.back().winner.name, group->origins.back().op);
   }
@@ -33,12 +35,15 @@ Plan plan_with(const std::string& word, const Graph& graph, const std::vector<Re
 void run_plan(const Plan& plan, const Path& library, const Path& outputs, const std::vector<int64_t>& sizes) {
   ShimDevice device;
   Executor executor(device, plan, std::vector<std::string>(plan.kernels.size(), library), {}, sizes);
-  const auto bytes_of = [&](int buffer) { return plan.buffers[buffer].count(sizes) * size_of(plan.buffers[buffer].dtype); };
+  const auto bytes_of = [&](int buffer) {
+    return plan.buffers[buffer].count(sizes) * size_of(plan.buffers[buffer].dtype);
+  };
   for (int each = 0; each < std::ssize(plan.buffers); ++each) {
     const Buffer& buffer = plan.buffers[each];
     if (buffer.role == BufferRole::kConstant) continue;
     const bool is_given = buffer.role == BufferRole::kInput || buffer.role == BufferRole::kWeight;
-    const std::string bytes = is_given ? read_file(outputs.parent_path() / buffer.name) : std::string(bytes_of(each), '\xff');
+    const std::string bytes =
+        is_given ? read_file(outputs.parent_path() / buffer.name) : std::string(bytes_of(each), '\xff');
     FUSEWRIGHT_CHECK(std::ssize(bytes) == bytes_of(each), "{} has the wrong size", buffer.name);
     device.copy(executor.data(each), bytes.data(), bytes.size());
   }
@@ -54,7 +59,8 @@ void run_plan(const Plan& plan, const Path& library, const Path& outputs, const 
 void run_model(const std::vector<std::string>& arguments) {
   const Target target =
       Target::of(GpuFacts{.capability = 90, .multiprocessors = 2, .max_shared_bytes_per_block = 227 << 10});
-  Graph graph = pt2::import_program(pt2::read_program(arguments[0]), {arguments[4] == "library", target.longest_whole_row()});
+  Graph graph = pt2::import_program(pt2::read_program(arguments[0]),
+                                    {arguments[4] == "library", target.longest_whole_row(), true});
   const std::vector<Region> regions = run_passes(graph, {target});
   const std::vector<std::string> words = split(arguments[5], ',');
   std::vector<int64_t> sizes;
@@ -62,7 +68,8 @@ void run_model(const std::vector<std::string>& arguments) {
 
   Batch batch;
   std::vector<Plan> plans;
-  for (const std::string& word : words) batch.add(plans.emplace_back(plan_with(word, graph, regions, target)));
+  for (const std::string& word : words)
+    batch.add(plans.emplace_back(plan_with(word, graph, regions, target)));
   const ScratchFolder scratch;
   parallel_for_each(2, [&](size_t job) {
     if (job == 0) return batch.build_for_host(arguments[2], scratch / "kernels.so");

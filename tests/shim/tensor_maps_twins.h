@@ -18,7 +18,9 @@ inline void make_tensor_map(TensorMap* map, TensorMap&, const void* first, int r
 namespace shim {
 
 // The piece of 16 bytes that would be this far into shared memory if there were no swizzle.
-inline SixteenBytes& swizzled(long piece) { return reinterpret_cast<SixteenBytes*>(block.shared)[piece ^ piece / 8 % 8]; }
+inline SixteenBytes& swizzled(long piece) {
+  return reinterpret_cast<SixteenBytes*>(block.shared)[piece ^ piece / 8 % 8];
+}
 
 struct Panels {
   long first;
@@ -53,18 +55,22 @@ __attribute__((optimize("O2"))) void multiply_registers(const Multiplication& wo
   for (int each = 0; each < kCount; ++each) {
     const int column = own_column(each);
     const long first = u32(work.right) + column / 64 * (work.right >> 32) + column % 64 / 8;
-    const auto element = [&](int row) { return swizzled(first + 8 * row).words[column % 8 / 2] >> column % 2 * 16 & 0xffff; };
-    double sum = 0;
+    const auto element = [&](int row) {
+      return swizzled(first + 8 * row).words[column % 8 / 2] >> column % 2 * 16 & 0xffff;
+    };
+    float& own = static_cast<float*>(work.sums)[each];
+    double sum = work.adds ? own : 0;
     for (int word = 0; word < 8; ++word) {
       sum += multiply_words<Element>(row_owners[word % 4][word / 4 * 2 + each / 2 % 2],
                                      element(2 * word) | element(2 * word + 1) << 16);
     }
-    static_cast<float*>(work.sums)[each] += sum;
+    own = sum;
   }
   wait_for_warp();
 }
 
-inline void start_multiplication(void (*run)(const Multiplication&), void* sums, u64 left, u64 right, bool adds) {
+inline void start_multiplication(void (*run)(const Multiplication&), void* sums, u64 left, u64 right,
+                                 bool adds) {
   MultiplicationQueue& queue = multiplication_queues[threadIdx.x];
   queue.pending[queue.end++ % 512] = {run, sums, left, right, adds, queue.groups};
 }
@@ -77,8 +83,9 @@ inline void copy_panel(void* to, const TensorMap* map, int start, int row, int c
   for (int piece = 0; piece < 8 * map->panel_rows; ++piece) {
     const int own_row = row + piece / 8, own_column = column + piece % 8 * 8;
     const char* from = map->first + 16L * start + own_row * map->bytes_between_rows + 2 * own_column;
-    shim::swizzled(offset / 16 + piece) =
-        own_row < map->rows && own_column < map->columns ? *reinterpret_cast<const SixteenBytes*>(from) : SixteenBytes{};
+    shim::swizzled(offset / 16 + piece) = own_row < map->rows && own_column < map->columns
+                                              ? *reinterpret_cast<const SixteenBytes*>(from)
+                                              : SixteenBytes{};
   }
   barrier.count(0, -128 * map->panel_rows);
 }
@@ -95,10 +102,12 @@ inline void pass_threads(int number, int threads) {
 
 template <class Element, int kCount>
 void multiply_operands(float (&sums)[kCount], shim::Panels left, shim::Panels right, int adds) {
-  shim::start_multiplication(shim::multiply_panels<Element, kCount>, sums, left.packed(), right.packed(), adds);
+  shim::start_multiplication(shim::multiply_panels<Element, kCount>, sums, left.packed(), right.packed(),
+                             adds);
 }
 
 template <class Element, int kCount>
-void multiply_by_rows(float (&sums)[kCount], const unsigned (&left)[4], shim::Panels right) {
-  shim::start_multiplication(shim::multiply_registers<Element, kCount>, sums, u64(left), right.packed(), true);
+void multiply_by_rows(float (&sums)[kCount], const unsigned (&left)[4], shim::Panels right, int adds) {
+  shim::start_multiplication(shim::multiply_registers<Element, kCount>, sums, u64(left), right.packed(),
+                             adds);
 }

@@ -1,4 +1,4 @@
-// Matmul, convolution, pooling and normalisation.
+// Matmul, attention, convolution, pooling and normalisation.
 
 #include <numeric>
 
@@ -7,6 +7,7 @@
 #include "import/ops/movement.h"
 #include "import/ops/reductions.h"
 #include "import/ops/windows.h"
+#include "ir/attention.h"
 
 namespace fusewright {
 namespace {
@@ -81,6 +82,65 @@ Window pooling_window(AtenNode& node, size_t spatial) {
   node.ignore({"ceil_mode"});  // The result's shape says as much.
   const std::vector<int64_t> size = per_dimension(node, "kernel_size", spatial, {});
   return window_arguments(node, size, size);
+}
+
+// PyTorch's 16-bit attention is as fast as any. In float32, split products win if the attention is fused, or
+// if its heads are so wide that the scores are a small part of its bytes.
+bool outruns_pytorchs_attention(const AtenNode& node, const Shape& scores, Expr depth) {
+  const int64_t features = depth.as_integer().value_or(1);
+  const int64_t columns = node.shape().back().as_integer().value_or(1);
+  const int64_t keys = scores.back()->range.high;
+  const bool fuses = std::max(features, columns) <= kWidestSplitHead && features % kElementsPerPiece == 0 &&
+                     columns % kElementsPerPiece == 0 && scores.back()->range.low > 0 &&
+                     keys <= node.builder.longest_whole_row();
+  return node.options.outruns_libraries && node.dtype() == DType::kF32 &&
+         std::min(scores.end()[-2]->range.high, keys) >= kNarrowestSplitMatmul &&
+         max_elements(scores) >= kFewestSplitMultiplications / (features + columns) &&
+         (fuses || keys <= features + columns);
+}
+
+// As the two matmuls and the softmax, which a pass joins again where it can.
+ValueId dot_product_attention(AtenNode& node) {
+  Builder& builder = node.builder;
+  const auto at = std::bind_front(&Builder::at, &builder);
+  const ValueId query = node.tensor("query");
+  const ValueId key = node.tensor("key");
+  const ValueId value = node.tensor("value");
+  const int last = static_cast<int>(node.shape().size()) - 1;
+  const Expr depth = builder.shape(query).back();
+  const Shape shape = replaced(node.shape(), last, builder.shape(key).end()[-2]);
+  if (node.number("dropout_p") != 0) throw Unsupported("it drops weights at random");
+  if (node.may_call_library && !outruns_pytorchs_attention(node, shape, depth)) throw LeftToLibrary();
+
+  const bool has_groups = node.flag("enable_gqa");
+  const auto of_key = [&](ValueId source, Index index, Expr place, Expr feature) {
+    if (has_groups) index[last - 2] = index[last - 2] / (shape[last - 2] / builder.shape(source).end()[-3]);
+    return at(source, replaced(replaced(index, last - 1, place), last, feature));
+  };
+  const ValueId products = builder.contract(shape, depth, node.dtype(), [&](const Index& index, Expr step) {
+    return at(query, replaced(index, last, step)) * of_key(key, index, index[last], step);
+  });
+  const DType wide = compute_type(node.dtype());
+  const Expr lowest = real(-INFINITY, wide);
+  const Expr scale =
+      node.has("scale") ? node.operand("scale", {}, wide) : math("rsqrt", promote(depth, wide));
+  const bool is_causal = node.flag("is_causal");
+  const std::optional<ValueId> mask =
+      node.has("attn_mask") ? std::optional(node.tensor("attn_mask")) : std::nullopt;
+  const ValueId scores = builder.map(shape, wide, [&](const Index& index) {
+    Expr score = at(products, index) * scale;
+    if (mask) {
+      score = builder.dtype(*mask) == DType::kBool ? select(at(*mask, index), score, lowest)
+                                                   : score + promote(at(*mask, index), wide);
+    }
+    return is_causal ? select(less_equal(index[last], index[last - 1]), score, lowest) : score;
+  });
+  ValueId weights = softmax(builder, scores, last, node.dtype(), false);
+  if (mask) weights = zero_where_nothing_is_seen(builder, weights, scores);
+  return node.as_result(
+      builder.contract(node.shape(), shape.back(), node.dtype(), [&](const Index& index, Expr step) {
+        return at(weights, replaced(index, last, step)) * of_key(value, index, step, index[last]);
+      }));
 }
 
 Expr per_channel(AtenNode& node, const char* name, double otherwise, const Index& index, DType dtype) {
@@ -244,6 +304,7 @@ void add_layer_lowerings(Lowerings& table) {
   define(table, "mm bmm _int_mm",
          [](AtenNode& node) { return node.as_result(matrix_product(node, "self", "mat2")); });
   define(table, "addmm", addmm);
+  define(table, "scaled_dot_product_attention", dot_product_attention);
   define(table, "convolution", convolve);
   add_pooling(table, 2);
   add_pooling(table, 3);

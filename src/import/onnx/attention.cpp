@@ -98,13 +98,7 @@ Results attention(Operator& op) {
   stages.push_back(
       builder.map(shape, dtype, [&](const Index& index) { return at(stages[1], index) + at(bias, index); }));
   stages.push_back(softmax(builder, stages[2], 3, dtype, false));
-  if (is_masked) {
-    // A row that sees no key gives zeros. This maximum is merged with the softmax's own.
-    const ValueId largest = reduced(builder, {shape, {3}}, Op::kMax, dtype, std::bind_front(at, stages[2]));
-    stages[3] = builder.map(shape, dtype, [&](const Index& index) {
-      return select(equal(at(largest, index), real(-INFINITY, dtype)), 0, at(stages[3], index));
-    });
-  }
+  if (is_masked) stages[3] = zero_where_nothing_is_seen(builder, stages[3], stages[2]);
   const ValueId weights = converted(builder, stages[3], op.dtype());
   const ValueId mixed =
       builder.contract(replaced(q, 3, v[3]), k[2], op.dtype(), [&](const Index& index, Expr step) {

@@ -109,11 +109,6 @@ std::vector<T> part_of(const std::vector<T>& items, size_t first, size_t end = S
   require(first <= std::min(end, items.size()), "an operand has too few dimensions");
   return {items.begin() + first, items.begin() + std::min(end, items.size())};
 }
-template <class T>
-std::vector<T> replaced(std::vector<T> items, size_t place, std::type_identity_t<T> item) {
-  items.at(place) = std::move(item);
-  return items;
-}
 Expr chosen_by(Expr position, const std::vector<Expr>& choices);
 ValueId converted(Builder& builder, ValueId value, DType dtype);
 ValueId matrix_product(Operator& op, ValueId left, ValueId right);

@@ -182,4 +182,15 @@ ValueId softmax(Builder& builder, ValueId source, int dimension, DType dtype, bo
   });
 }
 
+ValueId zero_where_nothing_is_seen(Builder& builder, ValueId weights, ValueId scores) {
+  const Shape shape = builder.shape(scores);
+  const DType dtype = builder.dtype(scores);
+  // This maximum is merged with the softmax's own.
+  const ValueId largest =
+      reduced(builder, {shape, {-1}}, Op::kMax, dtype, std::bind_front(&Builder::at, &builder, scores));
+  return builder.map(shape, builder.dtype(weights), [&](const Index& index) {
+    return select(equal(builder.at(largest, index), real(-INFINITY, dtype)), 0, builder.at(weights, index));
+  });
+}
+
 }  // namespace fusewright

@@ -51,6 +51,9 @@ Moments moments(Builder& builder, const ReducedDimensions& over, ValueId source)
 
 ValueId softmax(Builder& builder, ValueId source, int dimension, DType dtype, bool logarithm);
 
+// The softmax over the last dimension, but with zeros in a row whose scores are all minus infinity.
+ValueId zero_where_nothing_is_seen(Builder& builder, ValueId weights, ValueId scores);
+
 // The running sum, product or log-sum-exp along a dimension, in the type that it was accumulated in.
 ValueId scanned(Builder& builder, ValueId source, int dimension, const Monoid& monoid);
 

@@ -25,7 +25,9 @@ def on_host(fusewright):
     """Runs a model once for each word, checks it, and gives the schedules that its attentions had."""
 
     def run(model, inputs, words, dynamic_shapes=None, sizes=(), library="no-library"):
-        program = torch.export.export(model, tuple(inputs), dynamic_shapes=dynamic_shapes).run_decompositions()
+        program = torch.export.export(
+            model, tuple(inputs), dynamic_shapes=dynamic_shapes
+        ).run_decompositions()
         torch.export.save(program, fusewright.folder / "model.pt2")
         for name, tensor in zip(program.graph_signature.user_inputs, tree_leaves(inputs), strict=True):
             (fusewright.folder / name).write_bytes(bytes(tensor.flatten().view(torch.uint8).tolist()))
@@ -42,7 +44,9 @@ def on_host(fusewright):
         assert result.returncode == 0, result.stdout + result.stderr
         for word in words:
             ours = [
-                torch.frombuffer(bytearray((fusewright.folder / f"{word}.{n}").read_bytes()), dtype=like.dtype).view(like.shape)
+                torch.frombuffer(
+                    bytearray((fusewright.folder / f"{word}.{n}").read_bytes()), dtype=like.dtype
+                ).view(like.shape)
                 for n, like in enumerate(model(*inputs))
             ]
             assert_as_exact_as_eager(ours, model, inputs)

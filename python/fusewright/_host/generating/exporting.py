@@ -27,19 +27,14 @@ TRACING_ADVICE = (
     "Python may not branch or loop on a tensor's values, or take a shape from them. "
     "Use torch.where and masks, or move that part out of the model."
 )
-# Decomposing a recurrent layer unrolls every step, and decomposing attention stores all its scores.
-KEPT_WHOLE = (
-    "lstm.input",
-    "gru.input",
-    "rnn_tanh.input",
-    "rnn_relu.input",
-    "scaled_dot_product_attention.default",
-)
+# Decomposing a recurrent layer unrolls every step.
+KEPT_WHOLE = ("lstm.input", "gru.input", "rnn_tanh.input", "rnn_relu.input")
 # These have better definitions in the compiler than their decompositions.
 LOWERED_DIRECTLY = (
     *(f"_native_batch_norm_legit_{kind}.default" for kind in ("functional", "no_training")),
     *(f"{kind}_pad{rank}d.default" for kind in ("reflection", "replication") for rank in (1, 2, 3)),
     *("unfold.default", "all.default", "all.dim", "all.dims", "var_mean.correction", "floor_divide.default"),
+    "scaled_dot_product_attention.default",
 )
 # Core ATen keeps these, but PyTorch knows how to write them as gathers, which fuse.
 ALSO_DECOMPOSED = (

@@ -1,6 +1,8 @@
 // What the two attention skeletons share: which keys a tile of queries must visit, the softmax that runs
 // along with them, and the store. Both hold a warp's 16 rows as the tensor cores leave them: element i of a
 // thread is in row lane / 4 + i / 2 % 2 * 8, and column i / 4 * 8 + lane % 4 * 2 + i % 2.
+//
+// With P::kHalves of 2, the operands are float32 ones that attention_halves.cuh has split.
 
 // What the mask can tell of a box of queries and keys without looking at each.
 struct Sight {
@@ -10,9 +12,11 @@ struct Sight {
 
 // The model's part. The first three give the address of a row's features, and `result_at` that of its
 // results. The softmax is over score_of() times P::kScale, where sees() holds.
-template <class Query, class Key, class Value, class Result, class SightOf, class Sees, class Score, class Zeros>
+template <class Query, class Key, class Value, class Result, class SightOf, class Sees, class Score,
+          class Zeros>
 struct AttentionWork {
   int batches, rows, keys;
+  const float* scales;  // Of split operands.
   Query query_at;
   Key key_at;
   Value value_at;
@@ -24,9 +28,28 @@ struct AttentionWork {
 };
 
 template <class... Functions>
-INLINE AttentionWork<Functions...> attention_work(int batches, int rows, int keys, Functions... functions) {
-  return {batches, rows, keys, functions...};
+INLINE AttentionWork<Functions...> attention_work(int batches, int rows, int keys, const float* scales,
+                                                  Functions... functions) {
+  return {batches, rows, keys, scales, functions...};
 }
+
+// Calls multiply(left half, right half, is the first) for each product that matters. The tensor cores cut
+// digits off as they add, so the small products go first.
+template <class P, class Multiply>
+INLINE void for_each_pairing(Multiply multiply) {
+  if constexpr (P::kHalves == 2) {
+    multiply(1, 0, true);
+    multiply(0, 1, false);
+  }
+  multiply(0, 0, P::kHalves == 1);
+}
+
+constexpr float kScaleOfSplitWeights = 0x1p14f;
+
+// What the two products of one block of keys must be multiplied by.
+struct BlockScales {
+  float of_products = 1, of_sums = 1;
+};
 
 INLINE float minus_infinity() { return bit_cast<float>(0xff800000u); }
 
@@ -61,16 +84,27 @@ struct QueryTile {
     end_block = maximum(end_block, 1);
   }
 
+  template <class Work>
+  INLINE BlockScales scales_of(const Work& work, int row, int block) const {
+    if (P::kHalves == 1) return {};
+    const int tiles = (maximum(work.rows, work.keys) + P::kBlockKeys - 1) / P::kBlockKeys;
+    const float* const own = work.scales + 3 * batch * tiles;
+    const float of_products = own[minimum(row, work.rows - 1) / P::kBlockKeys * 3] * own[3 * block + 1];
+    // A NaN must reach the result, whatever the score function makes of it.
+    return {of_products, own[3 * block + 2] * (1 / kScaleOfSplitWeights) + 0 * of_products};
+  }
+
   // Turns the products of the warp's 16 rows from `row` on into scores.
   template <int kCount, class Work>
-  INLINE void score(const Work& work, int row, int block, float (&scores)[kCount]) const {
+  INLINE void score(const Work& work, int row, int block, BlockScales scales, float (&scores)[kCount]) const {
     const int first_key = block * P::kBlockKeys + threadIdx.x % 4 * 2;
     const int own = row + threadIdx.x % 32 / 4;
     const int rows[2] = {minimum(own, work.rows - 1), minimum(own + 8, work.rows - 1)};
     const auto for_each_score = [&](auto change) {
 #pragma unroll
       for (int each = 0; each < kCount; ++each)
-        scores[each] = change(rows[each / 2 % 2], first_key + each / 4 * 8 + each % 2, scores[each]);
+        scores[each] = change(rows[each / 2 % 2], first_key + each / 4 * 8 + each % 2,
+                              P::kHalves == 2 ? scores[each] * scales.of_products : scores[each]);
     };
     const auto masked = [&](int row, int key, float product) {
       const float score = work.score_of(batch, row, key, product);
@@ -84,7 +118,8 @@ struct QueryTile {
     } else if (!sight_of(work, row, 16, block).sees_all) {
       for_each_score(masked);
     } else {
-      for_each_score([&](int row, int key, float product) { return work.score_of(batch, row, key, product); });
+      for_each_score(
+          [&](int row, int key, float product) { return work.score_of(batch, row, key, product); });
     }
   }
 };
@@ -118,7 +153,7 @@ struct RunningSoftmax {
       largest[half] = top;
       shift[half] = origin[half] * kToBinary;
     }
-    if (fmaxf(fabsf(shift[0]), fabsf(shift[1])) > kLargestShift) {
+    if (P::kHalves == 2 || fmaxf(fabsf(shift[0]), fabsf(shift[1])) > kLargestShift) {
 #pragma unroll
       for (int each = 0; each < kCount; ++each) scores[each] -= origin[each / 2 % 2];
       shift[0] = shift[1] = 0;
@@ -147,17 +182,20 @@ struct RunningSoftmax {
       const int row = first_row + threadIdx.x % 32 / 4 + 8 * half;
       auto* const results = work.result_at(batch, minimum(row, work.rows - 1), part);
       const auto put = [&](int column, auto lanes) {
-        if (row < work.rows && column < P::kColumns) *reinterpret_cast<decltype(lanes)*>(results + column) = lanes;
+        if (row < work.rows && column < P::kColumns)
+          *reinterpret_cast<decltype(lanes)*>(results + column) = lanes;
       };
       float whole = total[half] + exchanged(total[half], 1);
       whole += exchanged(whole, 2);
       const float inverse = P::kParts > 1 ? 1 : 1 / whole;
-      const bool is_zero = P::kParts == 1 && work.gives_zeros(whole);
+      const bool is_zero =
+          P::kParts == 1 && work.gives_zeros(whole) && (P::kHalves == 1 || sums[2 * half] == 0);
       const auto mean = [&](int eight, int odd) { return sums[4 * eight + 2 * half + odd] * inverse; };
       if constexpr (sizeof *results == 4) {
 #pragma unroll
         for (int eight = 0; eight < kCount / 4; ++eight)
-          put(8 * eight + 2 * quarter, is_zero ? Lanes<float, 2>{} : Lanes<float, 2>{mean(eight, 0), mean(eight, 1)});
+          put(8 * eight + 2 * quarter,
+              is_zero ? Lanes<float, 2>{} : Lanes<float, 2>{mean(eight, 0), mean(eight, 1)});
         if (P::kParts > 1 && row < work.rows && quarter == 0)
           store_lanes(results + P::kColumns, Lanes<float, 2>{largest[half], whole});
       } else {
@@ -166,7 +204,8 @@ struct RunningSoftmax {
           Words<16> own;
 #pragma unroll
           for (int each = 0; each < 4; ++each)
-            own.words[each] = is_zero ? 0 : narrow_two<typename P::Result>(mean(first + each, 0), mean(first + each, 1));
+            own.words[each] =
+                is_zero ? 0 : narrow_two<typename P::Result>(mean(first + each, 0), mean(first + each, 1));
           transpose_among_four(own.words);
           put(8 * (first + quarter), own);
         }
@@ -189,9 +228,21 @@ struct RunningSoftmax {
 };
 
 // The weights as the left operands of the second product, one for each 16 keys.
-template <class Element, int kCount>
-INLINE void narrow_weights(const float (&scores)[kCount], unsigned (&weights)[kCount / 8][4]) {
+template <class Element, int kCount, int kHalves>
+INLINE void narrow_weights(const float (&scores)[kCount], unsigned (&weights)[kHalves][kCount / 8][4]) {
+  constexpr float kScale = kHalves == 2 ? kScaleOfSplitWeights : 1;
 #pragma unroll
-  for (int each = 0; each < kCount / 2; ++each)
-    weights[each / 4][each % 4] = narrow_two<Element>(scores[2 * each], scores[2 * each + 1]);
+  for (int each = 0; each < kCount / 2; ++each) {
+    const float a = scores[2 * each] * kScale, b = scores[2 * each + 1] * kScale;
+    const unsigned high = weights[0][each / 4][each % 4] = narrow_two<Element>(a, b);
+    if constexpr (kHalves == 2)
+      weights[1][each / 4][each % 4] = narrow_two<f16>(a - from_half(high), b - from_half(high >> 16));
+  }
+}
+
+// Split products leave the tensor cores after each block of keys, before much has been cut off them.
+template <int kCount>
+INLINE void add_block(float (&sums)[kCount], const float (&of_block)[kCount], BlockScales scales) {
+#pragma unroll
+  for (int each = 0; each < kCount; ++each) sums[each] = fmaf(of_block[each], scales.of_sums, sums[each]);
 }

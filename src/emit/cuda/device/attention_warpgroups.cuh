@@ -6,7 +6,9 @@
 // Matrices of kRows rows, as panels, on their way from the copy engine to the tensor cores.
 template <class P, int kRows, int kColumns, int kStages>
 struct PanelRing {
-  using Stage = typename P::Element[kColumns / 64][kRows][64];
+  static constexpr int kPanels = (kColumns + 63) / 64;
+  static constexpr int kToLowHalves = 8 * kPanels * kRows;  // In an operand's units.
+  using Stage = typename P::Element[P::kHalves * kPanels][kRows][64];
 
   struct Barriers {
     Barrier full[kStages], empty[kStages];
@@ -29,8 +31,10 @@ struct PanelRing {
     if (threadIdx.x % 32 != 0) return;
     barriers.full[stage].arrive_expecting(sizeof(Stage));
 #pragma unroll
-    for (int panel = 0; panel < kColumns / 64; ++panel)
-      copy_panel(stages[stage][panel], map, start, row, 64 * panel, barriers.full[stage]);
+    for (int panel = 0; panel < P::kHalves * kPanels; ++panel) {
+      copy_panel(stages[stage][panel], map, start + panel / kPanels * (kColumns / 8), row,
+                 panel % kPanels * 64, barriers.full[stage]);
+    }
   }
 
   INLINE void wait() { barriers.full[count % kStages].wait(count / kStages & 1); }
@@ -68,9 +72,9 @@ struct TileWalk : QueryTile<P> {
 
 template <class P>
 struct AttentionRings {
-  using Queries = PanelRing<P, P::kBlockRows, P::kPaddedDepth, P::kQueryStages>;
-  using Keys = PanelRing<P, P::kBlockKeys, P::kPaddedDepth, P::kStages>;
-  using Values = PanelRing<P, P::kBlockKeys, P::kPaddedColumns, P::kStages>;
+  using Queries = PanelRing<P, P::kBlockRows, P::kDepth, P::kQueryStages>;
+  using Keys = PanelRing<P, P::kBlockKeys, P::kDepth, P::kStages>;
+  using Values = PanelRing<P, P::kBlockKeys, P::kColumns, P::kStages>;
 
   struct Shared {
     typename Queries::Stage queries[P::kQueryStages];
@@ -106,7 +110,7 @@ INLINE void supply_attention(const Work& work, AttentionRings<P>& rings, const T
 template <class T, int kCount>
 INLINE void pin(T (&all)[kCount]) {
 #pragma unroll
-  for (T& each : all) pin(each);
+  for (int each = 0; each < kCount; ++each) pin(all[each]);
 }
 
 template <class P, class Work>
@@ -115,55 +119,76 @@ INLINE void consume_attention(const Work& work, AttentionRings<P>& rings, int wa
   constexpr int kGroups = P::kBlockRows / 64, kKeys = P::kBlockKeys;
   const int group = warp / 4;
   float scores[kKeys / 2], sums[P::kPaddedColumns / 2] = {};
-  unsigned weights[kKeys / 16][4];
+  float of_block[P::kPaddedColumns / 2] = {};
+  auto& mixed = P::kHalves == 2 ? of_block : sums;  // What the tensor cores add values to.
+  unsigned weights[P::kHalves][kKeys / 16][4];
+  BlockScales scales;  // Of the block that `weights` came from.
   RunningSoftmax<P> softmax;
   TileWalk<P> tile;
 
   const auto start_scores = [&] {
     const auto left = rings.queries.operand(64 * group), right = rings.keys.operand();
     begin_multiplying();
+    for_each_pairing<P>([&](int of_queries, int of_keys, bool is_first) {
 #pragma unroll
-    for (int step = 0; step < (P::kDepth + 15) / 16; ++step) {
-      multiply_operands<Element>(scores, left + (step / 4 * 8 * P::kBlockRows + step % 4 * 2),
-                                 right + (step / 4 * 8 * kKeys + step % 4 * 2), step > 0);
-    }
+      for (int step = 0; step < P::kPaddedDepth / 16; ++step) {
+        multiply_operands<Element>(
+            scores,
+            left + (of_queries * rings.queries.kToLowHalves + step / 4 * 8 * P::kBlockRows + step % 4 * 2),
+            right + (of_keys * rings.keys.kToLowHalves + step / 4 * 8 * kKeys + step % 4 * 2),
+            !is_first || step > 0);
+      }
+    });
     commit_multiplying();
   };
   const auto start_values = [&] {
     rings.values.wait();
     const auto right = rings.values.operand();
     begin_multiplying();
+    for_each_pairing<P>([&](int of_weights, int of_values, bool is_first) {
 #pragma unroll
-    for (int step = 0; step < kKeys / 16; ++step) multiply_by_rows<Element>(sums, weights[step], right + 128 * step);
+      for (int step = 0; step < kKeys / 16; ++step) {
+        multiply_by_rows<Element>(mixed, weights[of_weights][step],
+                                  right + (of_values * rings.values.kToLowHalves + 128 * step),
+                                  P::kHalves == 1 || !is_first || step > 0);
+      }
+    });
     commit_multiplying();
   };
-  const auto weigh = [&](int block) {
+  const auto weigh = [&](int block, BlockScales own) {
     pin(scores);
     rings.keys.release();
     if (block + 1 == tile.end_block) rings.queries.release();
-    tile.score(work, tile.first_row + 16 * warp, block, scores);
+    tile.score(work, tile.first_row + 16 * warp, block, own, scores);
     softmax.absorb(scores);
     pin(scores);
   };
   const auto finish_values = [&] {
     wait_for_multiplying<0>();
-    pin(sums);
+    pin(mixed);
     pin(weights);
     rings.values.release();
+    if (P::kHalves == 2) add_block(sums, of_block, scales);
   };
-  const auto wait_for_turn = [&] { if (P::kTakesTurns) wait_for_threads(1 + group, 256); };
-  const auto pass_turn = [&] { if (P::kTakesTurns) pass_threads(1 + (group + 1) % kGroups, 256); };
+  const auto wait_for_turn = [&] {
+    if (P::kTakesTurns) wait_for_threads(1 + group, 256);
+  };
+  const auto pass_turn = [&] {
+    if (P::kTakesTurns) pass_threads(1 + (group + 1) % kGroups, 256);
+  };
   const auto step = [&](int block) {
+    const BlockScales next = tile.scales_of(work, tile.first_row + 16 * warp, block);
     rings.keys.wait();
-    pin(sums);
+    pin(mixed);
     pin(weights);
     wait_for_turn();
     start_scores();
     start_values();
     pass_turn();
     wait_for_multiplying<1>();
-    weigh(block);
+    weigh(block, next);
     finish_values();
+    scales = next;
     narrow_weights<Element>(scores, weights);
   };
 
@@ -173,7 +198,8 @@ INLINE void consume_attention(const Work& work, AttentionRings<P>& rings, int wa
   rings.keys.wait();
   start_scores();
   wait_for_multiplying<0>();
-  weigh(tile.first_block);
+  scales = tile.scales_of(work, tile.first_row + 16 * warp, tile.first_block);
+  weigh(tile.first_block, scales);
   narrow_weights<Element>(scores, weights);
   while (true) {
 #pragma unroll 1
@@ -189,7 +215,7 @@ INLINE void consume_attention(const Work& work, AttentionRings<P>& rings, int wa
       rings.queries.wait();
       step(tile.first_block);
     } else {
-      pin(sums);
+      pin(mixed);
       pin(weights);
       start_values();
       finish_values();
@@ -197,7 +223,7 @@ INLINE void consume_attention(const Work& work, AttentionRings<P>& rings, int wa
     finished.store(work, batch, first_row, 0, sums);
     if (!goes_on) break;
 #pragma unroll
-    for (float& sum : sums) sum = 0;
+    for (int each = 0; each < P::kPaddedColumns / 2; ++each) sums[each] = 0;
   }
   if (group == 0) wait_for_turn();
 }

@@ -20,7 +20,7 @@ struct KeyRows {
         copy_or_clear(&rows[row][feature], exists ? row_at(first_key + row) + feature : row_at(0), exists);
       }
     };
-    P::kIsRagged && first_key + P::kBlockKeys > keys ? load(true) : load(false);
+    P::kIsRagged&& first_key + P::kBlockKeys > keys ? load(true) : load(false);
   }
 };
 
@@ -29,8 +29,8 @@ INLINE void attend_by_warps(const Work& work) {
   using Element = typename P::Element;
   constexpr int kTiles = P::kRowTiles, kKeys = P::kBlockKeys;
   struct Stage {
-    KeyRows<P, P::kDepth, P::kPaddedDepth> keys;
-    KeyRows<P, P::kColumns, P::kPaddedColumns> values;
+    KeyRows<P, P::kDepth, P::kPaddedDepth> keys[P::kHalves];
+    KeyRows<P, P::kColumns, P::kPaddedColumns> values[P::kHalves];
   };
   static_assert(P::kStages * sizeof(Stage) == P::kSharedBytes);
   Stage* const stages = reinterpret_cast<Stage*>(dynamic_shared_memory());
@@ -47,22 +47,29 @@ INLINE void attend_by_warps(const Work& work) {
 
   const auto start_loading = [&](int block) {
     Stage& stage = stages[unsigned(block) % P::kStages];
-    if (block < end_block) {
-      stage.keys.start_loading(block * kKeys, work.keys, [&](int key) { return work.key_at(tile.batch, key); });
-      stage.values.start_loading(block * kKeys, work.keys, [&](int key) { return work.value_at(tile.batch, key); });
+#pragma unroll
+    for (int half = 0; half < P::kHalves; ++half) {
+      if (block >= end_block) break;
+      stage.keys[half].start_loading(
+          block * kKeys, work.keys, [&](int key) { return work.key_at(tile.batch, key) + half * P::kDepth; });
+      stage.values[half].start_loading(block * kKeys, work.keys, [&](int key) {
+        return work.value_at(tile.batch, key) + half * P::kColumns;
+      });
     }
     commit_copies();
   };
 #pragma unroll 1
   for (int ahead = 0; ahead < P::kStages - 1; ++ahead) start_loading(first_block + ahead);
 
-  unsigned queries[kTiles][P::kPaddedDepth / 16][4];
+  unsigned queries[P::kHalves][kTiles][P::kPaddedDepth / 16][4];
 #pragma unroll
-  for (int eight = 0; eight < 2 * kTiles; ++eight) {
-    const Element* row = work.query_at(tile.batch, minimum(first_row + 8 * eight + lane / 4, work.rows - 1));
+  for (int each = 0; each < 2 * kTiles * P::kHalves; ++each) {
+    const int half = each % P::kHalves, eight = each / P::kHalves;
+    const Element* row = work.query_at(tile.batch, minimum(first_row + 8 * eight + lane / 4, work.rows - 1)) +
+                         half * P::kDepth;
 #pragma unroll
     for (int piece = 0; piece < P::kPaddedDepth / 8; ++piece) {
-      queries[eight / 2][piece / 2][piece % 2 * 2 + eight % 2] =
+      queries[half][eight / 2][piece / 2][piece % 2 * 2 + eight % 2] =
           8 * piece < P::kDepth ? reinterpret_cast<const unsigned*>(row)[4 * piece + lane % 4] : 0;
     }
   }
@@ -76,40 +83,49 @@ INLINE void attend_by_warps(const Work& work) {
     start_loading(block + P::kStages - 1);
     if (first_row >= work.rows || !tile.sight_of(work, first_row, 16 * kTiles, block).may_see_any) continue;
     const Stage& stage = stages[unsigned(block) % P::kStages];
+    const BlockScales scales = tile.scales_of(work, first_row, block);
 
     float scores[kTiles][kKeys / 2] = {};
-    unsigned right[4], weights[kTiles][kKeys / 16][4];
+    unsigned right[4], weights[kTiles][P::kHalves][kKeys / 16][4];
+    for_each_pairing<P>([&](int of_queries, int of_keys, bool) {
 #pragma unroll
-    for (int step = 0; step < P::kPaddedDepth / 16; ++step) {
-#pragma unroll
-      for (int key = 0; key < kKeys; key += 16) {
-        load_fragments(right, &stage.keys.rows[key + lane / 16 * 8 + lane % 8][16 * step + lane / 8 % 2 * 8]);
+      for (int place = 0; place < P::kPaddedDepth / 16 * kKeys; place += 16) {
+        const int step = place / kKeys, key = place % kKeys;
+        load_fragments(
+            right, &stage.keys[of_keys].rows[key + lane / 16 * 8 + lane % 8][16 * step + lane / 8 % 2 * 8]);
 #pragma unroll
         for (int each = 0; each < kTiles; ++each) {
-          multiply_fragments<Element>(scores[each] + key / 2, queries[each][step], right[0], right[1]);
-          multiply_fragments<Element>(scores[each] + key / 2 + 4, queries[each][step], right[2], right[3]);
+          const auto& left = queries[of_queries][each][step];
+          multiply_fragments<Element>(scores[each] + key / 2, left, right[0], right[1]);
+          multiply_fragments<Element>(scores[each] + key / 2 + 4, left, right[2], right[3]);
         }
       }
-    }
+    });
 #pragma unroll
     for (int each = 0; each < kTiles; ++each) {
-      tile.score(work, first_row + 16 * each, block, scores[each]);
+      tile.score(work, first_row + 16 * each, block, scales, scores[each]);
       softmax[each].absorb(scores[each]);
       softmax[each].rescale(sums[each]);
       narrow_weights<Element>(scores[each], weights[each]);
     }
+    float of_block[kTiles][P::kPaddedColumns / 2] = {};
+    for_each_pairing<P>([&](int of_weights, int of_values, bool) {
+      constexpr int kWidth = (P::kColumns + 15) / 16 * 16;
 #pragma unroll
-    for (int step = 0; step < kKeys / 16; ++step) {
-#pragma unroll
-      for (int column = 0; column < P::kColumns; column += 16) {
-        load_transposed_fragments(right, &stage.values.rows[16 * step + lane % 16][column + lane / 16 * 8]);
+      for (int place = 0; place < kKeys / 16 * kWidth; place += 16) {
+        const int step = place / kWidth, column = place % kWidth;
+        load_transposed_fragments(
+            right, &stage.values[of_values].rows[16 * step + lane % 16][column + lane / 16 * 8]);
 #pragma unroll
         for (int each = 0; each < kTiles; ++each) {
-          multiply_fragments<Element>(sums[each] + column / 2, weights[each][step], right[0], right[1]);
-          multiply_fragments<Element>(sums[each] + column / 2 + 4, weights[each][step], right[2], right[3]);
+          float* const own = (P::kHalves == 2 ? of_block : sums)[each] + column / 2;
+          multiply_fragments<Element>(own, weights[each][of_weights][step], right[0], right[1]);
+          multiply_fragments<Element>(own + 4, weights[each][of_weights][step], right[2], right[3]);
         }
       }
-    }
+    });
+    static_assert(P::kHalves == 1 || kTiles == 1);
+    if (P::kHalves == 2) add_block(sums[0], of_block[0], scales);
   }
 #pragma unroll
   for (int each = 0; each < kTiles; ++each)

@@ -1,5 +1,5 @@
-// More of sm_90a: tiled copies through tensor maps that the kernel makes itself, and wgmma on what they bring.
-// The tests replace this file with twins that run on the host.
+// More of sm_90a: tiled copies through tensor maps that the kernel makes itself, and wgmma on what they
+// bring. The tests replace this file with twins that run on the host.
 //
 // A copy brings a panel: rows of 64 16-bit elements, where piece p of 16 bytes of row r lies at p ^ r % 8.
 
@@ -18,7 +18,8 @@ INLINE void make_tensor_map(TensorMap* map, TensorMap& draft, const void* first,
                             i64 bytes_between_rows, int panel_rows) {
   draft.words[threadIdx.x % 32] = 0;
   __syncwarp();
-#define SET(field, bits, value) "tensormap.replace.tile." #field ".shared::cta.b1024.b" #bits " [%0], " value ";"
+#define SET(field, bits, value) \
+  "tensormap.replace.tile." #field ".shared::cta.b1024.b" #bits " [%0], " value ";"
   // clang-format off
   if (threadIdx.x % 32 == 0) {
     asm volatile(SET(global_address, 64, "%1") SET(rank, 32, "2")
@@ -34,7 +35,8 @@ INLINE void make_tensor_map(TensorMap* map, TensorMap& draft, const void* first,
 #undef SET
   __syncwarp();
   asm volatile(
-      "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;"
+      "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], "
+      "128;"
       "fence.proxy.tensormap::generic.acquire.gpu [%0], 128;"
       "cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::"l"(map),
       "r"(shared_address(&draft))
@@ -72,11 +74,13 @@ INLINE void pin(unsigned& word) { asm volatile("" : "+r"(word)::"memory"); }
 // As multiply_operands(), but the left operand is in registers, and the right one is 16 rows of n columns.
 #define MULTIPLY_BY_ROWS(n, left_names)                                                     \
   template <class Element>                                                                  \
-  INLINE void multiply_by_rows(float (&sums)[n / 2], const unsigned (&left)[4], u64 right) { \
-    int adds = 1, unused;                                                                   \
+  INLINE void multiply_by_rows(float (&sums)[n / 2], const unsigned (&left)[4], u64 right, int adds) { \
+    int unused;                                                                             \
     if constexpr (kIsSame<Element, f16>) WGMMA_BY_ROWS(n, "f16", left_names);                \
     if constexpr (kIsSame<Element, bf16>) WGMMA_BY_ROWS(n, "bf16", left_names);              \
   }
-MULTIPLY_BY_ROWS(64, "%35,%36,%37,%38") MULTIPLY_BY_ROWS(128, "%67,%68,%69,%70")
-MULTIPLY_BY_ROWS(192, "%99,%100,%101,%102") MULTIPLY_BY_ROWS(256, "%131,%132,%133,%134")
-// clang-format on
+MULTIPLY_BY_ROWS(32, "%19,%20,%21,%22") MULTIPLY_BY_ROWS(64, "%35,%36,%37,%38")
+MULTIPLY_BY_ROWS(96, "%51,%52,%53,%54") MULTIPLY_BY_ROWS(128, "%67,%68,%69,%70")
+MULTIPLY_BY_ROWS(160, "%83,%84,%85,%86") MULTIPLY_BY_ROWS(192, "%99,%100,%101,%102")
+MULTIPLY_BY_ROWS(256, "%131,%132,%133,%134")
+    // clang-format on

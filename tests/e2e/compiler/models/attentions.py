@@ -61,7 +61,13 @@ def cases():
         masked_from_one_projection: [half(1, 70, 3 * 72), seen],
         # The last rows' windows hold no key.
         capped_in_a_window: [half(1, 140, 24), half(1, 240, 24), half(1, 240, 40)],
-        with_slopes_and_padding: [bfloat(2, 1, 65, 8), bfloat(2, 1, 8, 67), bfloat(2, 1, 67, 8), slopes, padding],
+        with_slopes_and_padding: [
+            bfloat(2, 1, 65, 8),
+            bfloat(2, 1, 8, 67),
+            bfloat(2, 1, 67, 8),
+            slopes,
+            padding,
+        ],
         decoding: [half(3, 2, 1, 32), half(3, 1, 300, 32), half(3, 1, 300, 32), torch.tensor([300, 0, 41])],
         huge_scores: [bfloat(64, 8) * 2**17, bfloat(64, 8) * 2**17, bfloat(64, 8)],
     }
