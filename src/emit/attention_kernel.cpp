@@ -1,5 +1,7 @@
 // Prints an attention: its constants, and the small functions that a skeleton calls.
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "emit/c_syntax.h"
 #include "emit/kernel.h"
@@ -22,6 +24,12 @@ class AttentionWriter {
         real_(attention_.score->dtype),
         parts_(attention_.score),
         box_(attention_, parts_.is_seen) {
+    if (program.mask_summary) {
+      const Expr summary = substitute(program.mask_summary, {attention_.row(), attention_.key()},
+                                      {box_.first_row, box_.first_key});
+      box_.may_hold = box_.may_hold & less(0, summary);
+      box_.must_hold = equal(summary, 2);
+    }
     code_.bind(attention_.batch(), "batch");
     code_.bind(attention_.row(), "row");
     code_.bind(attention_.key(), "key");
@@ -192,7 +200,7 @@ class AttentionWriter {
   CodeWriter code_;
   const DType real_;
   const ScoreParts parts_;
-  const BoxTruth box_;
+  BoxTruth box_;
 };
 
 }  // namespace

@@ -3,13 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "ir/arithmetic.h"
 #include "ir/interval.h"
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
+#include "ir/shape.h"
 #include "passes/attention.h"
+#include "passes/products.h"
 #include "schedule/attention_masks.h"
 #include "schedule/sweeps.h"
 
@@ -21,6 +24,7 @@ using AttentionKind = AttentionSchedule::Kind;
 constexpr size_t kMostAttentionCandidates = 12;
 constexpr int64_t kFewestRowsOfWarpgroups = 64;
 constexpr int64_t kFewestKeysOfPart = 128;
+constexpr int64_t kFewestKeysOfSummary = 512;
 constexpr int64_t kMostParts = 128;
 constexpr int64_t kTensorMapBytes = 128;
 constexpr int kRoomAroundPanels = 2048;  // For aligning them, and for barriers and drafts of tensor maps.
@@ -79,7 +83,7 @@ std::vector<AttentionSchedule> warpgroup_schedules(const Attention& attention, b
   if (target.capability != 90 ||
       std::min(attention.rows->range.high, attention.keys->range.high) < kFewestRowsOfWarpgroups)
     return schedules;
-  for (const auto& [rows, registers] : {std::pair{128, 200}, {192, 128}}) {
+  for (const auto& [rows, registers] : {std::pair{128, attention.is_split() ? 192 : 184}, {192, 128}}) {
     int fitting = 0;
     for (const int keys : {192, 160, 128, 96, 64}) {
       AttentionProgram program{attention, {AttentionKind::kWarpgroups, rows, keys}};
@@ -165,40 +169,83 @@ Sweeps merging_of_parts(const Attention& attention, int parts, int parts_slot, i
   return sweeps;
 }
 
+// Positions cannot tell which blocks a mask in memory hides, so a kernel looks at it first.
+bool summarises_mask(const Attention& attention) {
+  const Expr is_seen = ScoreParts(attention.score).is_seen;
+  return !is_seen->has_variable && attention.rows->range.high >= kFewestRowsOfWarpgroups &&
+         attention.keys->range.high >= kFewestKeysOfSummary &&
+         std::ranges::any_of(find_all(Op::kRead, {&is_seen, 1}),
+                             [&](Expr each) { return each.depends_on(attention.key()); });
+}
+
+void add_mask_summary(AttentionProgram& program, Candidate& candidate, const Target& target) {
+  const Attention& attention = program.attention;
+  const Expr is_seen = ScoreParts(attention.score).is_seen;
+  const Index axes = {attention.batch(), attention.row(), attention.key()};
+  const Shape box = {constant_run(is_seen, axes[0]),
+                     is_seen.depends_on(axes[1]) ? program.schedule.block_rows : attention.rows,
+                     program.schedule.block_keys};
+  const Shape extents = {attention.batches, attention.rows, attention.keys};
+  Shape boxes;
+  Shape looked_at;
+  Index own_box;
+  for (size_t each = 0; each < axes.size(); ++each) {
+    const bool varies = is_seen.depends_on(axes[each]);
+    boxes.push_back(varies ? ceil_div(extents[each], box[each]) : 1);
+    looked_at.push_back(varies && each > 0 ? box[each] : 1);
+    own_box.push_back(varies ? axes[each] / box[each] : 0);
+  }
+  Sweeps sweeps{element_count(boxes), element_count(looked_at)};
+  Index place = unflatten(sweeps.row(), boxes);
+  for (size_t each = 0; each < axes.size(); ++each)
+    place[each] =
+        minimum(place[each] * box[each] + unflatten(sweeps.column(), looked_at)[each], extents[each] - 1);
+  const Expr seen = cast(substitute(is_seen, axes, place), DType::kI32);
+  const Expr some = variable(0, DType::kI32);
+  const Expr all = variable(1, DType::kI32);
+  const int slot = static_cast<int>(candidate.slots.size());
+  sweeps.reductions = {{simple_monoid(Op::kMax, DType::kI32), {seen}, {some}},
+                       {simple_monoid(Op::kMin, DType::kI32), {seen}, {all}}};
+  sweeps.stores = {{slot, sweeps.row(), some + all}};
+  candidate.slots.push_back({"mask_summary", DType::kI32, sweeps.rows});
+  candidate.run.emplace_back(sweep_programs(sweeps, candidate.slots, target)[0]);
+  program.mask_summary = read(slot, DType::kI32, flatten(own_box, boxes), boolean(true));
+}
+
 Candidate candidate_of(AttentionProgram program, const Group& group, const Target& target) {
   Candidate candidate{name_of_schedule(program), group.slots};
+  const auto add_slot = [&](const char* name, DType dtype, Expr count) {
+    candidate.slots.push_back({name, dtype, count});
+    return static_cast<int>(candidate.slots.size()) - 1;
+  };
   const Attention attention = program.attention;
-  const int added = static_cast<int>(group.slots.size());
   const int parts = program.schedule.parts;
-  if (program.schedule.kind == AttentionKind::kWarpgroups) {
-    candidate.slots.push_back({"tensor_maps", DType::kU8, 3 * kTensorMapBytes * target.processors});
-    program.scratch_slot = added;
-  }
+  std::optional<Program> afterwards;
+  if (summarises_mask(attention)) add_mask_summary(program, candidate, target);
+  if (program.schedule.kind == AttentionKind::kWarpgroups)
+    program.scratch_slot = add_slot("tensor_maps", DType::kU8, 3 * kTensorMapBytes * target.processors);
   if (parts > 1) {
     const Expr per_query = (attention.columns + kStatisticsOfPart) * parts;
-    candidate.slots.push_back(
-        {"attention_parts", DType::kF32, attention.batches * attention.rows * per_query});
-    const Sweeps merging = merging_of_parts(attention, parts, added, program.result_slot);
+    const int slot = add_slot("attention_parts", DType::kF32, attention.batches * attention.rows * per_query);
+    afterwards = sweep_programs(merging_of_parts(attention, parts, slot, program.result_slot),
+                                candidate.slots, target)[0];
     program.attention.position =
         (attention.batch() * attention.rows + attention.row()) * per_query + attention.column();
-    program.result_slot = added;
-    candidate.run.emplace_back(sweep_programs(merging, candidate.slots, target)[0]);
-  }
-  if (attention.is_split()) {
-    program.first_split_slot = static_cast<int>(candidate.slots.size());
+    program.result_slot = slot;
+  } else if (attention.is_split()) {
+    const Expr pairs = 2 * attention.batches;
+    program.first_split_slot =
+        add_slot("query_halves", DType::kF16, pairs * attention.rows * attention.depth);
+    add_slot("key_halves", DType::kF16, pairs * attention.keys * attention.depth);
+    add_slot("value_halves", DType::kF16, pairs * attention.keys * attention.columns);
     AttentionProgram splitting = program;
     splitting.schedule.kind = AttentionKind::kSplitting;
-    const Expr pairs = 2 * attention.batches;
-    candidate.slots.insert(candidate.slots.end(),
-                           {{"query_halves", DType::kF16, pairs * attention.rows * attention.depth},
-                            {"key_halves", DType::kF16, pairs * attention.keys * attention.depth},
-                            {"value_halves", DType::kF16, pairs * attention.keys * attention.columns},
-                            {"scales", DType::kF32, splitting.blocks()}});
-    candidate.run = {splitting, program,
-                     AttentionProgram{attention, {AttentionKind::kRepair}, program.result_slot}};
-  } else {
-    candidate.run.insert(candidate.run.begin(), program);
+    add_slot("scales", DType::kF32, splitting.blocks());
+    candidate.run.emplace_back(splitting);
+    afterwards = AttentionProgram{attention, {AttentionKind::kRepair}, program.result_slot};
   }
+  candidate.run.emplace_back(program);
+  if (afterwards) candidate.run.push_back(*afterwards);
   return candidate;
 }
 
@@ -245,7 +292,8 @@ Expr AttentionProgram::blocks() const {
 
 std::vector<Candidate> attention_candidates(const Group& group, const Target& target) {
   const Attention attention = attention_of(group);
-  const bool skips = !BoxTruth(attention, ScoreParts(attention.score).is_seen).may_hold.is_constant(1);
+  const bool skips = summarises_mask(attention) ||
+                     !BoxTruth(attention, ScoreParts(attention.score).is_seen).may_hold.is_constant(1);
   const bool has_few_rows = attention.rows->range.high < kFewestRowsOfWarpgroups;
   const Attention packed = has_few_rows ? with_heads_as_rows(attention) : attention;
   const int result = group.sweeps.stores[0].slot;

@@ -33,6 +33,8 @@ struct AttentionProgram {
   int result_slot;
   int scratch_slot = -1;
   int first_split_slot = -1;  // The halves of the queries, keys and values, and then their scales.
+  // Over the batch, and any row and key of a block: whether the block sees some keys (1) or all (2).
+  Expr mask_summary;
 
   bool is_plain() const {
     return schedule.kind == AttentionSchedule::Kind::kPlain ||

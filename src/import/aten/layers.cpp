@@ -1,5 +1,6 @@
 // Matmul, attention, convolution, pooling and normalisation.
 
+#include <cmath>
 #include <numeric>
 
 #include "base/text.h"

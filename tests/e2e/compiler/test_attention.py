@@ -16,8 +16,9 @@ def assert_as_exact_as_eager(ours, model, inputs):
     for own, eager, truth in zip(ours, model(*inputs), model(*wide), strict=True):
         assert torch.equal(own.isnan(), eager.isnan())
         assert not own[(truth == 0).all(-1)].any()
-        error, eager_error = ((each - truth).nan_to_num().norm() for each in (own, eager))
-        assert error <= 2 * eager_error + torch.finfo(own.dtype).eps / 4 * truth.nan_to_num().norm()
+        error, eager_error = ((each - truth).nan_to_num(0).norm() for each in (own, eager))
+        slack = torch.finfo(own.dtype).eps * (2 if own.dtype == torch.float32 else 1 / 4)
+        assert error <= 2 * eager_error + slack * truth.nan_to_num(0, 0, 0).norm()
 
 
 @pytest.fixture
@@ -25,9 +26,12 @@ def on_host(fusewright):
     """Runs a model once for each word, checks it, and gives the schedules that its attentions had."""
 
     def run(model, inputs, words, dynamic_shapes=None, sizes=(), library="no-library"):
-        program = torch.export.export(
-            model, tuple(inputs), dynamic_shapes=dynamic_shapes
-        ).run_decompositions()
+        table = torch.export.default_decompositions()
+        if not sizes:  # As `generate` does. Other people's archives may hold the decomposition.
+            table.pop(torch.ops.aten.scaled_dot_product_attention.default)
+        program = torch.export.export(model, tuple(inputs), dynamic_shapes=dynamic_shapes).run_decompositions(
+            table
+        )
         torch.export.save(program, fusewright.folder / "model.pt2")
         for name, tensor in zip(program.graph_signature.user_inputs, tree_leaves(inputs), strict=True):
             (fusewright.folder / name).write_bytes(bytes(tensor.flatten().view(torch.uint8).tolist()))
@@ -95,6 +99,31 @@ def test_keys_are_split_and_the_librarys_matmuls_replaced(on_host):
     assert "parts=" in schedule
 
 
+def test_float32_keeps_its_digits_whatever_the_values(on_host, models, load):
+    source = load(models / "float32_attentions.py")
+    torch.manual_seed(0)
+    inputs = source.get_inputs()
+    schedules = on_host(source.Model(), inputs, ["warps=", "warpgroups="])
+    assert len(schedules) == 4
+    assert all("split" in each for each in schedules)
+    assert sum("warpgroups=" in each for each in schedules) >= 2
+
+
+class Masked(torch.nn.Module):
+    def forward(self, q, k, v, seen, padding):
+        if torch.compiler.is_exporting():  # Visiting these would spoil a row, even with a weight of zero.
+            v = v.masked_fill(torch.arange(v.shape[2])[:, None] >= 590, math.nan)
+        return [scaled_dot_product_attention(q, k, v, mask) for mask in (seen, padding)]
+
+
+def test_blocks_that_a_mask_in_memory_hides_are_skipped(on_host):
+    torch.manual_seed(0)
+    q, k, v = (torch.randn(2, 1, length, 8).half() for length in (70, 600, 600))
+    seen = torch.ones(70, 600).tril(390).triu(50).bool()
+    padding = torch.arange(600) < torch.tensor([0, 300])[:, None, None, None]
+    assert len(on_host(Masked(), [q, k, v, seen, padding], ["warps=", "warpgroups="])) == 4
+
+
 class NotAttention(torch.nn.Module):
     def forward(self, q, k, v):
         weights = (q @ k.mT).softmax(-1)
@@ -109,8 +138,9 @@ def test_what_only_looks_like_attention_is_left_alone(on_host):
 
 
 @pytest.mark.gpu
-def test_every_candidate_is_right_on_a_gpu(generate, models):
-    generated = generate(models / "attentions.py", "--no-library", "--budget", 120, backend="cuda")
+@pytest.mark.parametrize("file", ["attentions.py", "float32_attentions.py"])
+def test_every_candidate_is_right_on_a_gpu(generate, models, file):
+    generated = generate(models / file, "--no-library", "--budget", 120, backend="cuda")
     steps = [step for step in generated.report["steps"] if step["schedule"].startswith("attention")]
     assert not [each for step in steps for each in step["candidates"] if "fault" in each]
     model, new, inputs = generated.pair()
