@@ -140,9 +140,8 @@ def main() -> None:
                     ]
             speed = min(time for name, time in times.items() if name != "ours") / times["ours"]
             listed = ", ".join(f"{name} {time:.1f}" for name, time in times.items())
-            print(
-                f"{kind} head={head} length={length}: {speed:.2f} of the fastest peer; {listed}; {report['steps'][0]['schedule']}"
-            )
+            print(f"{kind} head={head} length={length}: {speed:.2f} of the fastest peer; {listed}")
+            print(*(f"  {step['schedule']}" for step in report["steps"]), sep="\n")
 
 
 if __name__ == "__main__":

@@ -57,9 +57,10 @@ class AttentionMatcher {
 
     for (const Expr products : find_all(Op::kLoad, {&softmax->scores, 1})) {
       const std::optional<Matmul> scoring = scoring_behind(products);
+      if (!scoring || (splits_ && scoring->factor_type != DType::kF32)) continue;
       const Expr score = substitute(softmax->scores, products, AttentionForm::product());
-      const auto origins = scoring ? origins_between(*maps_.producer(products), last, score) : std::nullopt;
-      if (!origins || (splits_ && scoring->factor_type != DType::kF32)) continue;
+      const auto origins = origins_between(*maps_.producer(products), last, score);
+      if (!origins) continue;
       found_.has_narrow_scores = is_16_bit_float(scoring->factor_type);
       const ScaledLoad queries = operand(scoring->left, scoring->factor_type, found_.row(), found_.feature());
       const ScaledLoad keys = operand(scoring->right, scoring->factor_type, found_.key(), found_.feature());
@@ -73,7 +74,7 @@ class AttentionMatcher {
                                                  AttentionForm::product() * (queries.scale * keys.scale)),
                                       found_.key());
       found_.gives_zeros = softmax->gives_zeros;
-      for (Node& copy : added_) copy.origins = {origins->back()};
+      for (Node& copy : added_) copy.origins.emplace_back(origins->back()).op = "copy";
       added_.push_back(found_.as_node(result));
       added_.back().origins = *origins;
       return std::move(added_);

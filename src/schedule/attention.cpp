@@ -22,6 +22,7 @@ namespace {
 using AttentionKind = AttentionSchedule::Kind;
 
 constexpr size_t kMostAttentionCandidates = 12;
+constexpr int kMostWarpgroupCandidates = 8;
 constexpr int64_t kFewestRowsOfWarpgroups = 64;
 constexpr int64_t kFewestKeysOfPart = 128;
 constexpr int64_t kFewestKeysOfSummary = 512;
@@ -305,7 +306,9 @@ std::vector<Candidate> attention_candidates(const Group& group, const Target& ta
   std::ranges::stable_sort(
       programs, {}, [&](const AttentionProgram& each) { return estimated_cycles(each, skips, target); });
   std::vector<Candidate> candidates;
+  int by_warpgroups = 0;
   for (const AttentionProgram& program : programs) {
+    if (program.schedule.kind == AttentionKind::kWarpgroups && ++by_warpgroups > kMostWarpgroupCandidates) continue;
     if (candidates.size() < kMostAttentionCandidates)
       candidates.push_back(candidate_of(program, group, target));
   }

@@ -26,9 +26,9 @@ struct PanelRing {
   }
 
   INLINE void fill(const TensorMap* map, int start, int row) {
+    if (threadIdx.x % 32 != 0) return;
     const unsigned stage = count % kStages;
     barriers.empty[stage].wait((count++ / kStages & 1) ^ 1);
-    if (threadIdx.x % 32 != 0) return;
     barriers.full[stage].arrive_expecting(sizeof(Stage));
 #pragma unroll
     for (int panel = 0; panel < P::kHalves * kPanels; ++panel) {
