@@ -7,6 +7,7 @@
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
+#include "passes/packed_masks.h"
 #include "passes/simplify.h"
 #include "passes/softmax_scores.h"
 
@@ -73,6 +74,7 @@ class AttentionMatcher {
       found_.score = simplified_score(substitute(score, AttentionForm::product(),
                                                  AttentionForm::product() * (queries.scale * keys.scale)),
                                       found_.key());
+      found_.score = with_packed_masks(graph_, found_, added_);
       found_.gives_zeros = softmax->gives_zeros;
       for (Node& copy : added_) copy.origins.emplace_back(origins->back()).op = "copy";
       added_.push_back(found_.as_node(result));
@@ -229,8 +231,6 @@ class AttentionMatcher {
              (factor_type != element_ || source.load->stored != DType::kF32);
     });
     std::ranges::reverse(sources);
-    std::ranges::stable_partition(sources,
-                                  [&](const ScaledLoad& source) { return source.load->stored == element_; });
     for (const auto& [loaded, scale] : sources) {
       if (!has_even_rows(loaded, row, along)) continue;
       if (loaded->stored == element_) return {loaded, scale};
@@ -268,6 +268,18 @@ std::vector<const Node*> only_readers_of_values(const Graph& graph) {
   return readers;
 }
 
+// A result that only a 16-bit matmul reads is stored as that matmul wants it.
+void narrow_result(Graph& graph, const Node& attention, const Node* reader) {
+  const ValueId result = attention.results[0];
+  const std::optional<Matmul> next = reader != nullptr ? as_matmul(graph, *reader) : std::nullopt;
+  if (!next || !is_16_bit_float(next->factor_type) || next->factor_type != Attention::of(attention).values->stored) return;
+  graph.values[result].dtype = next->factor_type;
+  std::vector<Expr>& body = graph.nodes[reader - graph.nodes.data()].body;
+  body = Rewriter([&](Expr expr, const Index& index) {
+    return expr.is(Op::kLoad) && expr->payload == result ? graph.load(result, index) : Expr();
+  })(body);
+}
+
 // Replaces the first attention that ends at or after the node numbered `first`, and gives the next number.
 size_t replace_next_attention(Graph& graph, size_t first, bool keeps_roundings) {
   const MapReader maps(graph);
@@ -279,6 +291,7 @@ size_t replace_next_attention(Graph& graph, size_t first, bool keeps_roundings) 
           AttentionMatcher(graph, maps, only_readers, keeps_roundings, attempt >= 2)
               .match(graph.nodes[each], *mixing);
       if (nodes.empty()) continue;
+      narrow_result(graph, nodes.back(), only_readers[nodes.back().results[0]]);
       const auto place = std::ranges::find(graph.nodes, nodes.back().results, &Node::results);
       graph.nodes.insert(graph.nodes.erase(place), nodes.begin(), nodes.end());
       return each + 1;

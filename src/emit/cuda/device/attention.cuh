@@ -97,29 +97,30 @@ struct QueryTile {
   // Turns the products of the warp's 16 rows from `row` on into scores.
   template <int kCount, class Work>
   INLINE void score(const Work& work, int row, int block, BlockScales scales, float (&scores)[kCount]) const {
-    const int first_key = block * P::kBlockKeys + threadIdx.x % 4 * 2;
     const int own = row + threadIdx.x % 32 / 4;
     const int rows[2] = {minimum(own, work.rows - 1), minimum(own + 8, work.rows - 1)};
-    const auto for_each_score = [&](auto change) {
+    // Keys are spelled so that the compiler sees which of them share a word of a mask.
+    const auto for_each_score = [&](int block, auto change) {
 #pragma unroll
-      for (int each = 0; each < kCount; ++each)
-        scores[each] = change(rows[each / 2 % 2], first_key + each / 4 * 8 + each % 2,
-                              P::kHalves == 2 ? scores[each] * scales.of_products : scores[each]);
+      for (int each = 0; each < kCount; ++each) {
+        const int key = (block * (P::kBlockKeys / 32) + each / 16) * 32 | (threadIdx.x % 4 * 2 + each % 16 / 4 * 8 + each % 2);
+        scores[each] = change(rows[each / 2 % 2], key, P::kHalves == 2 ? scores[each] * scales.of_products : scores[each]);
+      }
     };
     const auto masked = [&](int row, int key, float product) {
       const float score = work.score_of(batch, row, key, product);
       return work.sees(batch, row, key) ? score : minus_infinity();
     };
-    if (P::kIsRagged && (block + 1) * P::kBlockKeys > work.keys) {
-      for_each_score([&](int row, int key, float product) {
+    const int ragged_block = work.keys / P::kBlockKeys;
+    if (P::kIsRagged && block == ragged_block) {
+      for_each_score(ragged_block, [&](int row, int key, float product) {
         const float score = masked(row, minimum(key, work.keys - 1), product);
         return key < work.keys ? score : minus_infinity();
       });
     } else if (!sight_of(work, row, 16, block).sees_all) {
-      for_each_score(masked);
+      for_each_score(block, masked);
     } else {
-      for_each_score(
-          [&](int row, int key, float product) { return work.score_of(batch, row, key, product); });
+      for_each_score(block, [&](int row, int key, float product) { return work.score_of(batch, row, key, product); });
     }
   }
 };
