@@ -35,6 +35,7 @@ struct Value {
   Shape shape;
   Interval range;
   std::string data;
+  bool stays_stored = false;  // It was made to be computed once, so it is never inlined.
 };
 
 // Where a node came from in the user's model.

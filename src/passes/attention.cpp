@@ -272,7 +272,9 @@ std::vector<const Node*> only_readers_of_values(const Graph& graph) {
 void narrow_result(Graph& graph, const Node& attention, const Node* reader) {
   const ValueId result = attention.results[0];
   const std::optional<Matmul> next = reader != nullptr ? as_matmul(graph, *reader) : std::nullopt;
-  if (!next || !is_16_bit_float(next->factor_type) || next->factor_type != Attention::of(attention).values->stored) return;
+  if (!next || !is_16_bit_float(next->factor_type) ||
+      next->factor_type != Attention::of(attention).values->stored)
+    return;
   graph.values[result].dtype = next->factor_type;
   std::vector<Expr>& body = graph.nodes[reader - graph.nodes.data()].body;
   body = Rewriter([&](Expr expr, const Index& index) {

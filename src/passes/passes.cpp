@@ -28,12 +28,20 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
     return is_cuda ? find_tiled_form(graph, node, !options.keeps_roundings) : std::nullopt;
   };
   const MatrixFinder find_matrix = [&](const Node& node) {
-    return options.target.is_gpu ? std::nullopt : find_matrix_form(graph, node);
+    const Target& target = options.target;
+    return target.is_gpu && !target.is_triton
+               ? std::nullopt
+               : find_matrix_form(graph, node, target.is_triton, !options.keeps_roundings);
   };
 
   stage("import", remove_dead_nodes);
   if (options.target.is_gpu && !options.target.is_triton)
     stage("attention", [&](Graph&) { find_attention(graph, options.keeps_roundings); });
+  stage("algebra", [&](Graph&) {
+    if (options.keeps_roundings) return;
+    const std::vector<AlgebraicRewrite> rewrites = apply_algebra(graph, options.target);
+    if (options.rewrites != nullptr) *options.rewrites = rewrites;
+  });
   stage("unroll", [&](Graph&) {
     unroll_small_reductions(graph, [&](const Node& node) { return find_matrix(node) || find_tiled(node); });
   });

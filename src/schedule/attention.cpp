@@ -308,7 +308,8 @@ std::vector<Candidate> attention_candidates(const Group& group, const Target& ta
   std::vector<Candidate> candidates;
   int by_warpgroups = 0;
   for (const AttentionProgram& program : programs) {
-    if (program.schedule.kind == AttentionKind::kWarpgroups && ++by_warpgroups > kMostWarpgroupCandidates) continue;
+    if (program.schedule.kind == AttentionKind::kWarpgroups && ++by_warpgroups > kMostWarpgroupCandidates)
+      continue;
     if (candidates.size() < kMostAttentionCandidates)
       candidates.push_back(candidate_of(program, group, target));
   }

@@ -51,6 +51,7 @@ class Samples(torch.nn.ModuleList):
 def stays_a_call(name, sample):
     return (
         sample.kwargs.get("max_norm")
+        or sample.kwargs.get("dropout_p")
         or sample.kwargs.get("reduce") == "multiply"
         or (name == "index_put" and sample.args[0][0].dtype == torch.bool)
         or (name.endswith("grid_sample") and sample.input.dim() == 5)

@@ -103,8 +103,10 @@ struct QueryTile {
     const auto for_each_score = [&](int block, auto change) {
 #pragma unroll
       for (int each = 0; each < kCount; ++each) {
-        const int key = (block * (P::kBlockKeys / 32) + each / 16) * 32 | (threadIdx.x % 4 * 2 + each % 16 / 4 * 8 + each % 2);
-        scores[each] = change(rows[each / 2 % 2], key, P::kHalves == 2 ? scores[each] * scales.of_products : scores[each]);
+        const int key = (block * (P::kBlockKeys / 32) + each / 16) * 32 |
+                        (threadIdx.x % 4 * 2 + each % 16 / 4 * 8 + each % 2);
+        scores[each] = change(rows[each / 2 % 2], key,
+                              P::kHalves == 2 ? scores[each] * scales.of_products : scores[each]);
       }
     };
     const auto masked = [&](int row, int key, float product) {
@@ -120,7 +122,8 @@ struct QueryTile {
     } else if (!sight_of(work, row, 16, block).sees_all) {
       for_each_score(block, masked);
     } else {
-      for_each_score(block, [&](int row, int key, float product) { return work.score_of(batch, row, key, product); });
+      for_each_score(
+          block, [&](int row, int key, float product) { return work.score_of(batch, row, key, product); });
     }
   }
 };
