@@ -47,6 +47,7 @@ int first_stored_slot(const SkinnyProgram& program) { return program.stores.at(0
 int first_stored_slot(const MatrixProgram& program) { return program.stores.at(0).slot; }
 int first_stored_slot(const DotProgram& program) { return program.stores.at(0).slot; }
 int first_stored_slot(const TiledProgram& program) { return program.stores().at(0).slot; }
+int first_stored_slot(const AttentionProgram& program) { return program.result_slot; }
 int first_stored_slot(const auto& program) { return program.sweeps.stores.at(0).slot; }
 
 int slot_made_by(const Program& program) {
@@ -95,8 +96,10 @@ int PlanBuilder::add_buffer(Buffer buffer) {
 
 Step PlanBuilder::emit_step(const Program& program, const Candidate& candidate, const Placement& placement,
                             bool packs_weights) {
+  const bool is_main =
+      std::holds_alternative<TiledProgram>(program) || std::holds_alternative<AttentionProgram>(program);
   const Slot& made = candidate.slots[slot_made_by(program)];
-  const bool is_early = &program != &candidate.run.back() && !std::holds_alternative<TiledProgram>(program);
+  const bool is_early = &program != &candidate.run.back() && !is_main;
   const bool clears = is_early && made.value >= 0 && &program == &candidate.run.front();
   const bool is_helper = packs_weights || (is_early && made.value < 0);
   const std::string name = fmt::format("{}_k{}",

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/text.h"
+#include "ir/attention.h"
 #include "ir/evaluate.h"
 #include "ir/rewrite.h"
 
@@ -50,6 +51,7 @@ std::string print_graph_node(const Graph& graph, const Node& node) {
   }
   if (node.kind == NodeKind::kScatter)
     text = fmt::format("scatter {} over {} of {}", node.monoid.name, to_string(node.reduced), text);
+  if (node.kind == NodeKind::kAttention) text = fmt::format("{}: {}", Attention::of(node).describe(), text);
   if (node.kind == NodeKind::kCall) {
     text = fmt::format("call {}({})", node.call.target, join(operands_of(node), ", ", name));
   }

@@ -23,6 +23,8 @@ Json tensor_cores_of(const Group& group, const Candidate& winner) {
     if (std::holds_alternative<TiledProgram>(program)) return group.tiled->describe();
     if (std::holds_alternative<DotProgram>(program) && group.matrix->arithmetic)
       return group.matrix->describe();
+    if (const auto* own = std::get_if<AttentionProgram>(&program); own != nullptr && !own->is_plain())
+      return own->attention.is_split() ? "split float16" : name_of(own->attention.values->stored);
   }
   return nullptr;
 }

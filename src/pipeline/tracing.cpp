@@ -62,8 +62,7 @@ void export_model(PythonHost& host, const Path& model, const Path& archive, cons
                                                   {"output", archive},
                                                   {"mode", options.mode.value_or("eval")},
                                                   {"seed", options.seed},
-                                                  {"sizes", parse_free_sizes(options.dynamic)},
-                                                  {"may_call_library", options.may_call_library}});
+                                                  {"sizes", parse_free_sizes(options.dynamic)}});
 }
 
 ModelSource::ModelSource(Path path, TraceOptions options)
@@ -98,8 +97,7 @@ const pt2::Program& ModelSource::trace(PythonHost& host) {
   if (is_foreign()) {
     host.call("generating.foreign.convert", {{"path", path_},
                                              {"output", archive},
-                                             {"weights", weights()},
-                                             {"may_call_library", options_.may_call_library}});
+                                             {"weights", weights()}});
   } else if (!program_) {
     export_model(host, path_, archive, options_);
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "passes/group.h"
+#include "schedule/attention_program.h"
 #include "schedule/tiled/tiled_program.h"
 
 namespace fusewright {
@@ -126,8 +127,8 @@ struct DotProgram {
   bool left_is_rounded = false;
 };
 
-using Program =
-    std::variant<SweepProgram, SkinnyProgram, TileProgram, MatrixProgram, DotProgram, TiledProgram>;
+using Program = std::variant<SweepProgram, SkinnyProgram, TileProgram, MatrixProgram, DotProgram,
+                             TiledProgram, AttentionProgram>;
 
 // One way to compute a group.
 struct Candidate {

@@ -7,6 +7,7 @@
 #include "emit/plan_builder.h"
 #include "ir/evaluate.h"
 #include "ir/rewrite.h"
+#include "passes/attention.h"
 #include "schedule/candidates.h"
 #include "tune/triton_compiler.h"
 
@@ -63,6 +64,9 @@ Reference reference_for(const Group& group, const std::string& architecture,
     return form && form->arithmetic == Arithmetic::kNarrow && is_float(form->operand_type);
   };
   if (is_narrow(group.tiled) || is_narrow(group.matrix)) reference.allowance = epsilon_of(DType::kF16) / 16;
+  // The plain schedule does not round an attention's weights.
+  if (group.attention && !attention_of(group).is_split())
+    reference.allowance = epsilon_of(attention_of(group).values->stored) / 2;
   return reference;
 }
 

@@ -28,14 +28,13 @@ TRACING_ADVICE = (
     "Python may not branch or loop on a tensor's values, or take a shape from them. "
     "Use torch.where and masks, or move that part out of the model."
 )
-# Decomposing attention stores all its scores.
-KEPT_WHOLE = ("scaled_dot_product_attention.default",)
 # These have better definitions in the compiler than their decompositions.
 LOWERED_DIRECTLY = (
     *(f"_native_batch_norm_legit_{kind}.default" for kind in ("functional", "no_training")),
     *(f"{kind}_pad{rank}d.default" for kind in ("reflection", "replication") for rank in (1, 2, 3)),
     *("unfold.default", "all.default", "all.dim", "all.dims", "var_mean.correction", "floor_divide.default"),
     *(f"{cell}.input" for cell in ("lstm", "gru", "rnn_tanh", "rnn_relu")),
+    "scaled_dot_product_attention.default",
 )
 # Core ATen keeps these, but PyTorch knows how to write them as gathers, which fuse.
 ALSO_DECOMPOSED = (
@@ -49,9 +48,9 @@ def operator_named(name: str) -> Any:
     return operator.attrgetter(name)(torch.ops.aten)
 
 
-def decomposed(program: torch.export.ExportedProgram, may_call_library: bool) -> torch.export.ExportedProgram:
+def decomposed(program: torch.export.ExportedProgram) -> torch.export.ExportedProgram:
     table = torch.export.default_decompositions()
-    for name in LOWERED_DIRECTLY + (KEPT_WHOLE if may_call_library else ()):
+    for name in LOWERED_DIRECTLY:
         with contextlib.suppress(KeyError, AssertionError):
             table.pop(operator_named(name))
     table.update(get_decompositions([operator_named(name) for name in ALSO_DECOMPOSED]))  # type: ignore[arg-type]
@@ -154,10 +153,10 @@ def trace(
 
 
 def export_model(
-    path: str, output: str, mode: str, seed: int, sizes: FreeSizes, may_call_library: bool
+    path: str, output: str, mode: str, seed: int, sizes: FreeSizes
 ) -> None:
     warnings.simplefilter("ignore")
-    export = functools.partial(export_on, ModelFile(Path(path), seed), output, mode, sizes, may_call_library)
+    export = functools.partial(export_on, ModelFile(Path(path), seed), output, mode, sizes)
     try:
         export(torch.device("cpu"))
     except HostError as error:
@@ -167,14 +166,7 @@ def export_model(
         export(torch.device("cuda"))
 
 
-def export_on(
-    model_file: ModelFile,
-    output: str,
-    mode: str,
-    sizes: FreeSizes,
-    may_call_library: bool,
-    device: torch.device,
-) -> None:
+def export_on(model_file: ModelFile, output: str, mode: str, sizes: FreeSizes, device: torch.device) -> None:
     path, model, inputs = model_file.path, model_file.build(device, mode), tracing_inputs(model_file, device)
     if len(set(map(id, tensors_in(inputs)))) < len(tensors_in(inputs)):
         inputs = copied(inputs)  # One tensor given twice would be traced as one input.
@@ -190,7 +182,7 @@ def export_on(
         make_buffers(model, state)
         program = trace(model_file, model, inputs, sizes)
     with blaming_user(f"{path}: the traced model cannot be lowered to Core ATen"):
-        program = decomposed(program, may_call_library)
+        program = decomposed(program)
 
     placeholders = {node.name: node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")}
     traced = [placeholders.get(name) for name in program.graph_signature.user_inputs if isinstance(name, str)]

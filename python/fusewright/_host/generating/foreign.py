@@ -60,11 +60,11 @@ def invented_inputs(program: torch.export.ExportedProgram) -> Any:
     return tree_unflatten(values, program.call_spec.in_spec)
 
 
-def convert(path: str, output: str, weights: str, may_call_library: bool) -> None:
+def convert(path: str, output: str, weights: str) -> None:
     """Writes the program in Core ATen, and its weights for the generated module to load."""
     program = load_program(path)
     with blaming_user(f"{path} cannot be lowered to Core ATen"):
-        program = decomposed(program, may_call_library)
+        program = decomposed(program)
         torch.export.save(program, output)
     signature = program.graph_signature
     held = program.state_dict | program.constants
