@@ -73,7 +73,7 @@ Report run_evaluate(bool kernelbench, const Arguments& arguments, Progress& prog
                               .times_compiled = arguments.flag("torch-compile"),
                               .profile = arguments.flag("profile"),
                               .options = judging_options(arguments)};
-  DeviceQueue queue(evaluation.options.device.gpu.has_value());
+  DeviceQueue queue(evaluation.options.device.gpu);
   const Json report = evaluate(evaluation, queue, progress);
   const std::string text = evaluation_text(report);
   // That is no verdict on the kernel, so it must not end with a verdict's exit status.
@@ -158,7 +158,7 @@ Report run_suite_command(const Arguments& arguments, Progress& progress) {
                       .backend = arguments.text("backend"),
                       .precision = arguments.text("precision"),
                       .budget_seconds = arguments.number("budget"),
-                      .trace = {.may_call_library = !arguments.flag("no-library")}};
+                      .may_call_library = !arguments.flag("no-library")};
   if (suite.solutions && (arguments.has("tuning") || arguments.flag("no-library"))) {
     throw input_error("--{} is for generating modules, so it cannot go with --solutions",
                       arguments.has("tuning") ? "tuning" : "no-library");

@@ -34,7 +34,7 @@ Option traced_mode_option() {
 
 TraceOptions trace_options(const Arguments& arguments) {
   return {arguments.has("mode") ? std::optional(arguments.text("mode")) : std::nullopt,
-          arguments.integer("seed"), arguments.texts("dynamic"), !arguments.flag("no-library")};
+          arguments.integer("seed"), arguments.texts("dynamic")};
 }
 
 Report run_export(const Arguments& arguments, Progress& progress) {
@@ -71,6 +71,7 @@ Report run_generate(const Arguments& arguments, Progress& progress) {
                                                : std::nullopt,
                 .precision = arguments.text("precision"),
                 .budget_seconds = arguments.number("budget"),
+                .may_call_library = !arguments.flag("no-library"),
                 .times_the_module = arguments.flag("benchmark"),
                 .trace = trace_options(arguments),
                 .falls_back = arguments.flag("fallback")},
@@ -112,7 +113,7 @@ Command export_command() {
           .example = "fusewright export model.py --output model.pt2",
           .options = {model_argument("A Python file with Model and get_inputs()"),
                       output_file_option("The archive to write", "MODEL.pt2"), traced_mode_option(),
-                      dynamic_option(), no_library_option(), seed_option(), config_option()},
+                      dynamic_option(), seed_option(), config_option()},
           .run = run_export};
 }
 

@@ -79,8 +79,8 @@ class TiledKernelWriter {
 
     context_.comment = tiling_text() + context_.comment;
     EmittedKernel emitted =
-        wrap_as_kernel(code_, stores, 128 * (schedule_.warpgroups + schedule_.is_specialised),
-                       context_, 1, schedule_.resident_blocks);
+        wrap_as_kernel(code_, stores, 128 * (schedule_.warpgroups + schedule_.is_specialised), context_, 1,
+                       schedule_.resident_blocks);
     std::vector<std::string>& headers = emitted.kernel.headers;
     headers.insert(headers.end(), {"cuda/device/fragments.cuh", "cuda/device/tiled.cuh"});
     if (schedule_.is_hopper) headers.insert(headers.end(), {kHopperHeader, "cuda/device/tiled_hopper.cuh"});
@@ -248,8 +248,8 @@ class TiledKernelWriter {
   void write_unscaling(const ScaledGuard& guard) {
     write_function("is_used = [](int row)", {{guard.row, "row"}}, guard.is_used);
     write_function("scale_of = [=](int column)", {{guard.column, "column"}}, guard.scale);
-    code_.line("if (unscale_and_doubt<Tiling>(sums, {:.1f}f, is_used, scale_of)) *{} = 1;", guard.smallest_sure,
-               code_.pointer(guard.doubt.slot));
+    code_.line("if (unscale_and_doubt<Tiling>(sums, {:.1f}f, is_used, scale_of)) *{} = 1;",
+               guard.smallest_sure, code_.pointer(guard.doubt.slot));
   }
 
   void write_finish(const RegisterEpilogue& epilogue) {
@@ -327,7 +327,8 @@ class TiledKernelWriter {
     if (!epilogue.pixel_is_inside.is_constant(1)) {
       // Doing the first pixel again is cheaper than a branch, around which nothing can be interleaved.
       code_.open("");
-      code_.line("if (!({})) {};", code_.value(epilogue.pixel_is_inside), can_repeat ? "pixel = 0" : "continue");
+      code_.line("if (!({})) {};", code_.value(epilogue.pixel_is_inside),
+                 can_repeat ? "pixel = 0" : "continue");
       code_.close();
     }
     write_row_serially(code_, context_, sweeps);

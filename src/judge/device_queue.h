@@ -1,8 +1,11 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 #include <semaphore>
 #include <shared_mutex>
+
+#include "driver/hardware.h"
 
 namespace fusewright {
 
@@ -10,7 +13,7 @@ namespace fusewright {
 // no timing: at any moment beside a GPU, but on a CPU only while nothing is being timed.
 class DeviceQueue {
  public:
-  explicit DeviceQueue(bool is_gpu) : is_gpu_(is_gpu) {}
+  explicit DeviceQueue(const std::optional<GpuFacts>& gpu);
 
   // One evaluation's place in the queue. It starts out preparing.
   class Turn {
@@ -31,12 +34,10 @@ class DeviceQueue {
   };
 
  private:
-  // An evaluation that has used the GPU keeps contexts and weights there, so only a few may be that far.
-  static constexpr int kSeats = 5;
-
   bool is_gpu_;
   std::shared_mutex device_;
-  std::counting_semaphore<kSeats> seats_{kSeats};
+  // An evaluation that has used the GPU keeps contexts and weights there, so only a few may be that far.
+  std::counting_semaphore<> seats_;
 };
 
 }  // namespace fusewright

@@ -43,6 +43,15 @@ struct Support {
   }
 };
 
+// cuda_kernels.py cuts the text at these marks, to compile on every core.
+std::string kernels_text(const Plan& plan) {
+  std::vector<Kernel> kernels = plan.kernels;
+  if (plan.is_for_gpu() && !plan.is_triton()) {
+    for (Kernel& kernel : kernels) kernel.source.insert(0, "// ---- Kernel ----\n");
+  }
+  return plan.translation_unit(kernels);
+}
+
 std::string heading(std::string_view title) {
   return fmt::format("# ---- {} {}\n\n", title, std::string(100 - title.size(), '-'));
 }
@@ -129,7 +138,7 @@ std::string python_module(const pt2::Program& program, const Plan& plan, const M
   }
   const std::string launch_settings = library_settings(plan, facts);
   if (!launch_settings.empty()) support.add("library_precision.py");
-  const std::string kernels = plan.translation_unit(plan.kernels);
+  const std::string kernels = kernels_text(plan);
   ProgramFacts program_facts{
       "fusewright_" +
       checksum(kernels + dump_json(program.description ? description["files"] : Json())).substr(0, 12)};

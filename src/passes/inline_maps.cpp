@@ -121,7 +121,8 @@ class Inliner {
     if (window < 2) return false;
     const auto source = static_cast<ValueId>((*std::ranges::find_if(loads, is_from_tiles))->payload);
     return window * elements_of(graph_, node.results[0]) <= elements_of(graph_, source) &&
-           std::ranges::none_of(loads, [&](Expr loaded) { return !is_from_tiles(loaded) && !fixed_[loaded->payload]; });
+           std::ranges::none_of(
+               loads, [&](Expr loaded) { return !is_from_tiles(loaded) && !fixed_[loaded->payload]; });
   }
 
   bool should_inline(const Node& node) const {

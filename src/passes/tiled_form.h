@@ -49,8 +49,9 @@ struct TiledDimension {
 enum class Arithmetic {
   kNarrow,  // The factors are of the operands' type, or the model rounds them to it.
   kTf32,
-  kScaled,  // In place of TF32, a factor is scaled into float16, which has the same digits and twice the rate.
-  kSplit,  // A float32 factor is scaled, and becomes the sum of two float16 ones.
+  kScaled,  // In place of TF32, a factor is scaled into float16, which has the same digits and twice the
+            // rate.
+  kSplit,   // A float32 factor is scaled, and becomes the sum of two float16 ones.
 };
 
 struct TiledForm {

@@ -85,7 +85,7 @@ std::vector<CompiledCase> compile_cases(const pt2::Program& program, const std::
     CompiledCase& each = cases.emplace_back(CompiledCase{sizes});
     each.graph = pt2::import_program(
         pt2::narrowed(program, sizes.limits),
-        {options.trace.may_call_library, target.longest_whole_row(),
+        {options.may_call_library, target.longest_whole_row(),
          target.capability == 90 && !target.is_triton && options.precision != "ieee", tf32.convolutions,
          tf32.matmuls, loop_kernels(target), target.is_gpu && !target.is_triton});
     each.regions = compile_to_regions(each, target, options,
@@ -156,6 +156,7 @@ Json generate(const GenerateOptions& options, Progress& progress) {
                      {},
                      {},
                      is_interpreted ? 0 : options.budget_seconds / static_cast<double>(cases.size())};
+  tuner.with_device = options.with_device;
   if (baseline) tuner.quietly = std::bind_front(&PythonHost::paused_during, &*baseline);
   for (CompiledCase& each : cases) {
     tuner.symbols = each.graph.symbols;
@@ -181,15 +182,17 @@ Json generate(const GenerateOptions& options, Progress& progress) {
   const bool writes_state =
       std::ranges::any_of(plan.outputs, [](const PlanOutput& output) { return output.updates >= 0; });
   GenerateFindings findings{options, cases, plan, gpu, torch, source.example_sizes(), source.is_foreign()};
-  findings.checks =
-      host.call("generating.checking.check_module", {{"source", source.for_host()},
-                                                     {"device", device},
-                                                     {"module", staging / "module.py"},
-                                                     {"writes_state", writes_state},
-                                                     {"sizes", source.free_sizes()},
-                                                     {"points", sizes_to_check(cases, program.symbols)},
-                                                     {"precision", options.precision},
-                                                     {"takes_tf32", tf32.convolutions || tf32.matmuls}});
+  findings.checks = !options.checks_the_module
+                        ? Json::array()
+                        : host.call("generating.checking.check_module",
+                                    {{"source", source.for_host()},
+                                     {"device", device},
+                                     {"module", staging / "module.py"},
+                                     {"writes_state", writes_state},
+                                     {"sizes", source.free_sizes()},
+                                     {"points", sizes_to_check(cases, program.symbols)},
+                                     {"precision", options.precision},
+                                     {"takes_tf32", tf32.convolutions || tf32.matmuls}});
 
   if (findings.passed() && baseline) {
     progress.stage("Timing it beside eager and torch.compile");

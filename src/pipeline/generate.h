@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "pipeline/tracing.h"
 #include "support/progress.h"
+#include "tune/tuner.h"
 
 namespace fusewright {
 
@@ -19,9 +20,12 @@ struct GenerateOptions {
   std::optional<int> gpu;
   std::string precision = "match";
   double budget_seconds = 0;
+  bool may_call_library = true;
+  bool checks_the_module = true;  // Off only for a caller that judges the module itself.
   bool times_the_module = true;
   TraceOptions trace;
   bool falls_back = false;
+  Around with_device = at_once;  // See TunerOptions.
 };
 
 // Compiles a model, checks the module against it and times both. The module is written only if it is right,

@@ -49,19 +49,6 @@ Results earlier_results(const Suite& suite) {
   return results;
 }
 
-// Lets `generate` trace and compile beside other problems. For any other stage it waits for the device.
-class QueuedStages : public Progress {
- public:
-  explicit QueuedStages(DeviceQueue& queue) : turn_(queue) {}
-
-  void stage(std::string_view title) override {
-    if (!title.starts_with("Tracing") && !title.starts_with("Compiling")) turn_.take_device();
-  }
-
- private:
-  DeviceQueue::Turn turn_;
-};
-
 // What the summary needs of `generate`'s report.
 Json facts_of_module(const Json& report) {
   Json facts = {{"kernels", Json::array()}, {"library_calls", 0}, {"collapsed", false}};
@@ -77,7 +64,7 @@ Json facts_of_module(const Json& report) {
 
 class SuiteRun {
  public:
-  explicit SuiteRun(const Suite& suite) : suite_(suite), queue_(suite.options.device.gpu.has_value()) {}
+  explicit SuiteRun(const Suite& suite) : suite_(suite), queue_(suite.options.device.gpu) {}
 
   // What must be unchanged for an earlier result to stand.
   Json conditions_of(const SuiteProblem& problem) const {
@@ -92,7 +79,7 @@ class SuiteRun {
     const GenerateOptions& generating = suite_.generating;
     if (!suite_.solutions && generating.backend == "triton") conditions["backend"] = generating.backend;
     if (generating.precision != "match") conditions["precision"] = generating.precision;
-    if (!generating.trace.may_call_library) conditions["library"] = false;
+    if (!generating.may_call_library) conditions["library"] = false;
     if (suite_.options.times_cudnn_benchmark) conditions["cudnn_benchmark"] = true;
     return conditions;
   }
@@ -142,14 +129,19 @@ class SuiteRun {
     options.output = module;
     options.report = Path(module).replace_extension(".json");
     if (suite_.options.device.gpu) options.gpu = suite_.options.device.gpu->ordinal;
-    options.times_the_module = false;
+    options.checks_the_module = options.times_the_module = false;
     options.trace.mode = suite_.options.mode;
     options.trace.seed = model_seed(suite_.options.seed);
-    QueuedStages stages(queue_);
+    DeviceQueue::Turn turn(queue_);
+    options.with_device = [&](const std::function<void()>& work) {
+      turn.take_device();
+      work();
+      turn.prepare();
+    };
     try {
-      report = generate(options, stages);
-      if (report["passed"]) return std::nullopt;
-      return fmt::format("the module failed its own check; see {}", options.report->string());
+      Progress quiet;
+      report = generate(options, quiet);
+      return std::nullopt;
     } catch (const std::exception& error) {
       return error.what();
     }

@@ -95,9 +95,7 @@ Json ModelSource::for_host() const {
 const pt2::Program& ModelSource::trace(PythonHost& host) {
   const Path archive = scratch_ / "model.pt2";
   if (is_foreign()) {
-    host.call("generating.foreign.convert", {{"path", path_},
-                                             {"output", archive},
-                                             {"weights", weights()}});
+    host.call("generating.foreign.convert", {{"path", path_}, {"output", archive}, {"weights", weights()}});
   } else if (!program_) {
     export_model(host, path_, archive, options_);
   }

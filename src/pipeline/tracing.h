@@ -14,7 +14,6 @@ struct TraceOptions {
   std::optional<std::string> mode;  // "eval" if not given.
   int64_t seed = 0;
   std::vector<std::string> dynamic;  // As --dynamic takes them.
-  bool may_call_library = true;
 };
 
 // Where a GPU may round float32 factors to TF32. The defaults are PyTorch's.

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <map>
 
 #include "base/checksum.h"
 #include "emit/plan_builder.h"
+#include "ir/shape.h"
 #include "schedule/candidates.h"
 #include "support/parallel.h"
 
@@ -18,18 +20,38 @@ constexpr int kScreeningRuns = 15;
 constexpr int kFinalRuns = 60;
 constexpr size_t kFinalists = 4;
 constexpr size_t kCandidatesForTinyGroups = 4;
+constexpr int kPlansOfAWavePerCore = 3;
 // No kernel moves more than this share of the memory bus's peak.
 constexpr double kReachableBandwidth = 0.92;
 
+// Fills the cache that the trial worker compiles from.
+void compile_together(const std::vector<const Plan*>& plans, const TunerOptions& options) {
+  const PlanCompiler compile = options.device.compiler();
+  parallel_for_each(plans.size(), [&](size_t each) { compile(*plans[each]); });
+}
+
 class Search {
  public:
-  Search(const TunerOptions& options, TrialWorker& worker, const Group& group,
-         const std::vector<Candidate>& candidates)
+  Search(const TunerOptions& options, TrialWorker& worker, const Group& group)
       : options_(options),
         worker_(worker),
         group_(group),
-        candidates_(candidates),
-        compile_(options.device.compiler()) {}
+        candidates_(candidates_for(group, options.target)),
+        reference_(reference_for(group,
+                                 options.target.is_gpu ? cuda_architecture(options.target.capability) : "cpu",
+                                 options.symbols, options.sizes)) {
+    const Target& target = options.target;
+    const bool is_tiny = target.microseconds(static_cast<double>(group.bytes()),
+                                             static_cast<double>(group.operations())) < target.launch_us / 8;
+    if (is_tiny && !group.contraction)
+      candidates_.resize(std::min(candidates_.size(), kCandidatesForTinyGroups));
+    plans_.reserve(candidates_.size());
+  }
+
+  // What must be compiled before `run`.
+  std::vector<const Plan*> first_batch() {
+    return concatenated(std::vector<const Plan*>{&reference_.plain, &reference_.exact}, next_batch());
+  }
 
   // Tries candidates in order, a batch to each round of compiling, until the time is up. Gives none if the
   // reference cannot run.
@@ -37,40 +59,30 @@ class Search {
     const Stopwatch watch;
     const Target& target = options_.target;
     const double floor_us = static_cast<double>(group_.bytes()) / (kReachableBandwidth * target.bytes_per_us);
-    const bool is_tiny = target.microseconds(static_cast<double>(group_.bytes()),
-                                             static_cast<double>(group_.operations())) < target.launch_us / 8;
-    const size_t count = is_tiny && !group_.contraction
-                             ? std::min(candidates_.size(), kCandidatesForTinyGroups)
-                             : candidates_.size();
-    const Reference reference =
-        reference_for(group_, target.is_gpu ? cuda_architecture(target.capability) : "cpu", options_.symbols,
-                      options_.sizes);
-    std::vector<const Plan*> to_compile = {&reference.plain, &reference.exact};
-    plans_.reserve(count);
-
-    while (plans_.size() < count) {
-      const size_t first = plans_.size();
-      while (plans_.size() < std::min(count, first + std::max(2, usable_cores()))) {
-        to_compile.push_back(&plans_.emplace_back(
-            plan_for_candidate(candidates_[plans_.size()], options_.architecture, options_.symbols)));
-      }
-      parallel_for_each(to_compile.size(), [&](size_t each) { compile_(*to_compile[each]); });
-      to_compile.clear();
-      if (first == 0 && !worker_.set_reference(reference).empty()) return {};
-      for (size_t each = first;
-           each < plans_.size() && (best_us() == INFINITY || watch.seconds() < 1.5 * seconds); ++each) {
-        trials_.push_back(measured(each, kScreeningRuns));
-      }
+    if (!worker_.set_reference(reference_).empty()) return {};
+    for (;;) {
+      while (trials_.size() < plans_.size() && (best_us() == INFINITY || watch.seconds() < 1.5 * seconds))
+        trials_.push_back(measured(trials_.size(), kScreeningRuns));
       const bool is_at_floor = target.is_gpu && best_us() <= floor_us;
-      if (best_us() < INFINITY &&
-          (is_at_floor || watch.seconds() > seconds || trials_.size() < plans_.size()))
-        break;
+      const bool is_settled = best_us() < INFINITY &&
+                              (is_at_floor || watch.seconds() > seconds || trials_.size() < plans_.size());
+      if (is_settled || plans_.size() == candidates_.size()) break;
+      compile_together(next_batch(), options_);
     }
     retime_finalists();
     return std::move(trials_);
   }
 
  private:
+  std::vector<const Plan*> next_batch() {
+    std::vector<const Plan*> batch;
+    while (plans_.size() < candidates_.size() && std::ssize(batch) < std::max(2, usable_cores())) {
+      batch.push_back(&plans_.emplace_back(
+          plan_for_candidate(candidates_[plans_.size()], options_.architecture, options_.symbols)));
+    }
+    return batch;
+  }
+
   Trial measured(size_t candidate, int runs) {
     TrialResult result;
     options_.quietly([&] { result = worker_.try_candidate(plans_[candidate], runs); });
@@ -97,8 +109,8 @@ class Search {
   const TunerOptions& options_;
   TrialWorker& worker_;
   const Group& group_;
-  const std::vector<Candidate>& candidates_;
-  const PlanCompiler compile_;
+  std::vector<Candidate> candidates_;
+  const Reference reference_;
   std::vector<Plan> plans_;
   std::vector<Trial> trials_;
 };
@@ -106,6 +118,7 @@ class Search {
 // The groups that one kernel serves.
 struct Kind {
   const Group* example;
+  std::string key;
   double estimated_us = 0;  // For all of them.
   std::optional<TuningRecord> record;
   Tuned::Source source = Tuned::Source::kReused;
@@ -132,6 +145,38 @@ std::optional<Candidate> candidate_named(const std::string& name, const Group& g
   return found != candidates.end() ? std::optional(std::move(*found)) : std::nullopt;
 }
 
+// Several kinds are compiled together, so that no core waits for another's last kernel, and are then measured
+// in one turn on the device. The wait for that turn is not charged to the budget.
+void measure_in_waves(const std::vector<Kind*>& kinds, const TunerOptions& options, Progress& progress) {
+  double seconds_left = options.budget_seconds, unmeasured_us = 0;
+  for (const Kind* kind : kinds) unmeasured_us += kind->estimated_us;
+  TrialWorker worker(options.device);
+  for (size_t done = 0; done < kinds.size() && seconds_left > 0;) {
+    const Stopwatch compiling;
+    std::deque<Search> wave;
+    std::vector<const Plan*> plans;
+    while (done + wave.size() < kinds.size() &&
+           std::ssize(plans) < kPlansOfAWavePerCore * (usable_cores() - 1) + 1)
+      plans = concatenated(
+          plans, wave.emplace_back(options, worker, *kinds[done + wave.size()]->example).first_batch());
+    compile_together(plans, options);
+    // What has been compiled is worth a share of the budget as it stood before.
+    const double seconds_per_us = seconds_left / unmeasured_us;
+    seconds_left -= compiling.seconds();
+    options.with_device([&] {
+      const Stopwatch measuring;
+      for (Search& search : wave) {
+        progress.advance(static_cast<int64_t>(done), std::ssize(kinds));
+        Kind& kind = *kinds[done++];
+        kind.record->trials = search.run(seconds_per_us * kind.estimated_us);
+        unmeasured_us -= kind.estimated_us;
+      }
+      worker.forget_reference();
+      seconds_left -= measuring.seconds();
+    });
+  }
+}
+
 }  // namespace
 
 std::vector<Tuned> tune(const std::vector<const Group*>& groups, const TunerOptions& options,
@@ -142,38 +187,27 @@ std::vector<Tuned> tune(const std::vector<const Group*>& groups, const TunerOpti
   for (size_t each = 0; each < groups.size(); ++each) {
     const Group& group = *groups[each];
     results[each].key = key_of(group, options);
-    kinds.emplace(results[each].key, Kind{&group}).first->second.estimated_us +=
+    kinds.emplace(results[each].key, Kind{&group, results[each].key}).first->second.estimated_us +=
         target.launch_us +
         target.microseconds(static_cast<double>(group.bytes()), static_cast<double>(group.operations()));
   }
 
-  std::vector<std::string> untuned;
-  double untuned_us = 0;
+  std::vector<Kind*> untuned;
   for (auto& [key, kind] : kinds) {
     kind.record = records.find(key);
     if (kind.record && candidate_named(kind.record->winner, *kind.example, target)) continue;
     kind.record = TuningRecord{target.name};
     kind.source = Tuned::Source::kEstimated;
-    untuned.push_back(key);
-    untuned_us += kind.estimated_us;
+    untuned.push_back(&kind);
   }
-  std::ranges::stable_sort(untuned, std::greater(),
-                           [&](const std::string& key) { return kinds[key].estimated_us; });
-
-  TrialWorker worker(options.device);
-  const Stopwatch watch;
-  for (size_t done = 0; done < untuned.size() && watch.seconds() < options.budget_seconds; ++done) {
-    progress.advance(static_cast<int64_t>(done), std::ssize(untuned));
-    Kind& kind = kinds[untuned[done]];
-    const double seconds = (options.budget_seconds - watch.seconds()) * kind.estimated_us / untuned_us;
-    untuned_us -= kind.estimated_us;
-    const std::vector<Candidate> candidates = candidates_for(*kind.example, target);
-    kind.record->trials = Search(options, worker, *kind.example, candidates).run(seconds);
-    if (kind.record->trials.empty()) continue;
-    kind.record->winner = winner_among(kind.record->trials);
-    kind.source = Tuned::Source::kMeasured;
+  std::ranges::stable_sort(untuned, std::greater(), &Kind::estimated_us);
+  measure_in_waves(untuned, options, progress);
+  for (Kind* kind : untuned) {
+    if (kind->record->trials.empty()) continue;
+    kind->record->winner = winner_among(kind->record->trials);
+    kind->source = Tuned::Source::kMeasured;
     // If every candidate failed, the cause may pass, as a full GPU does.
-    if (kind.record->winner != "plain") records.remember(untuned[done], *kind.record);
+    if (kind->record->winner != "plain") records.remember(kind->key, *kind->record);
   }
 
   for (size_t each = 0; each < groups.size(); ++each) {

@@ -11,6 +11,10 @@
 
 namespace fusewright {
 
+using Around = std::function<void(const std::function<void()>&)>;
+
+inline void at_once(const std::function<void()>& work) { work(); }
+
 struct TunerOptions {
   Target target;
   std::string architecture;
@@ -19,7 +23,9 @@ struct TunerOptions {
   std::vector<int64_t> sizes;  // Of the symbols, to tune at.
   double budget_seconds = 0;
   // Runs a measurement while the caller's other work is held still.
-  std::function<void(const std::function<void()>&)> quietly = [](const auto& measure) { measure(); };
+  Around quietly = at_once;
+  // Runs a stretch of work on the device, once others who share it have left it free.
+  Around with_device = at_once;
 };
 
 struct Tuned {

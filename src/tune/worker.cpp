@@ -44,9 +44,10 @@ class TrialServer {
       instruments_ = open_instruments(where_.gpu, where_.libraries);
       device_ = where_.gpu ? gpu_device(*where_.gpu) : cpu_device();
     }
-    if (request.contains("plain")) {
+    if (!request.contains("candidate")) {
       bench_.reset();
-      bench_.emplace(*device_, *instruments_.comparer, where_.compiler(), reference_from_json(request));
+      if (request.contains("plain"))
+        bench_.emplace(*device_, *instruments_.comparer, where_.compiler(), reference_from_json(request));
       return Json::object();
     }
     std::string fault;
@@ -110,6 +111,10 @@ std::string TrialWorker::set_reference(const Reference& reference) {
   const Json reply = ask(*reference_, kReferenceLimit);
   candidate_limit_ = Seconds(30 + 10 * watch.seconds());
   return reply.value("fault", "");
+}
+
+void TrialWorker::forget_reference() {
+  if (process_) ask({{"forget", true}}, kReferenceLimit);
 }
 
 TrialResult TrialWorker::try_candidate(const Plan& candidate, int runs) {

@@ -37,6 +37,7 @@ class TrialWorker {
 
   // Gives the reason if the reference itself cannot run, as when it does not fit in memory.
   std::string set_reference(const Reference& reference);
+  void forget_reference();  // Frees its memory.
   TrialResult try_candidate(const Plan& candidate, int runs);
 
  private:

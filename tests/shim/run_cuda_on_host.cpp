@@ -60,7 +60,7 @@ void run_model(const std::vector<std::string>& arguments) {
   const Target target =
       Target::of(GpuFacts{.capability = 90, .multiprocessors = 2, .max_shared_bytes_per_block = 227 << 10});
   Graph graph = pt2::import_program(pt2::read_program(arguments[0]),
-                                    {arguments[4] == "library", target.longest_whole_row(), true});
+                                    {arguments[4] == "library", target.longest_whole_row(), true, true});
   const std::vector<Region> regions = run_passes(graph, {target});
   const std::vector<std::string> words = split(arguments[5], ',');
   std::vector<int64_t> sizes;

@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import torch
 from .cache import load_cached
 from .cuda_graphs import KernelGraph, Launch
 
+BEFORE_EACH_KERNEL = "\n// ---- Kernel ----\n"
 FEWEST_LAUNCHES_IN_A_GRAPH = 3
 GRAPHS_PER_SEQUENCE = 4  # A loop's tensors usually take turns among a few addresses.
 MAY_START_EARLY = (ctypes.c_int * 18)(6, 0, 1)  # CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION.
@@ -56,6 +58,12 @@ def compile_cuda(source: str, architecture: str, cubin: Path) -> None:
     cubin.write_bytes(result.raw)
 
 
+def one_share_per_core(source: str) -> list[str]:
+    headers, *kernels = source.split(BEFORE_EACH_KERNEL)
+    shares = min(len(kernels), len(os.sched_getaffinity(0)))
+    return ["\n".join([headers, *kernels[first::shares]]) for first in range(shares)]
+
+
 class CudaKernels:
     """Compiles the kernels for one GPU, and launches them on its current stream."""
 
@@ -82,19 +90,37 @@ class CudaKernels:
         self.driver = ctypes.CDLL("libcuda.so.1")
         self.launch_kernel = self.driver.cuLaunchKernel
         self.launch_kernel.argtypes = [ctypes.c_void_p, *[ctypes.c_uint] * 7, *[ctypes.c_void_p] * 3]
-        self.context, self.module = ctypes.c_void_p(), ctypes.c_void_p()
+        self.context = ctypes.c_void_p()
         self.check(self.driver.cuDevicePrimaryCtxRetain(ctypes.byref(self.context), self.index))
-        load_cached(
-            f"{architecture} {torch.version.cuda} {source}",
-            lambda cubin: compile_cuda(source, architecture, cubin),
-            lambda cubin: self.in_context(
-                self.driver.cuModuleLoadData, ctypes.byref(self.module), cubin.read_bytes()
-            ),
-        )
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            self.modules = list(
+                pool.map(lambda share: self.load(share, architecture), one_share_per_core(source))
+            )
         self.functions: dict[str, Any] = {}
         self.graphs: dict[Any, dict[tuple[int, ...], KernelGraph]] = {}  # The least recently used first.
         self.overlaps = properties.major >= 9 and hasattr(self.driver, "cuGraphAddDependencies_v2")
         self.lock = threading.Lock()
+
+    def load(self, source: str, architecture: str) -> ctypes.c_void_p:
+        module = ctypes.c_void_p()
+        load_cached(
+            f"{architecture} {torch.version.cuda} {source}",
+            lambda cubin: compile_cuda(source, architecture, cubin),
+            lambda cubin: self.in_context(
+                self.driver.cuModuleLoadData, ctypes.byref(module), cubin.read_bytes()
+            ),
+        )
+        return module
+
+    def find(self, function: ctypes.c_void_p, name: str) -> int:
+        """The driver's status from the last module that had to be asked."""
+        status = 0
+        for module in self.modules:
+            if (
+                status := self.driver.cuModuleGetFunction(ctypes.byref(function), module, name.encode())
+            ) == 0:
+                break
+        return status
 
     def check(self, status: int) -> None:
         if status != 0:
@@ -111,7 +137,7 @@ class CudaKernels:
 
     def bind(self, name: str, count: int) -> Any:
         function, shared_bytes = ctypes.c_void_p(), self.shared_bytes.get(name, 0)
-        self.in_context(self.driver.cuModuleGetFunction, ctypes.byref(function), self.module, name.encode())
+        self.in_context(self.find, function, name)
         if shared_bytes:
             max_dynamic_shared_bytes = 8
             self.in_context(self.driver.cuFuncSetAttribute, function, max_dynamic_shared_bytes, shared_bytes)

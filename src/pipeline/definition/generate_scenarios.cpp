@@ -82,7 +82,7 @@ class ScenarioStages {
                           .benchmark = run_.benchmark,
                           .options = run_.judging};
     if (!run_.definition.makes_own_inputs()) evaluation.test_cases = folder_ / "test_cases.json";
-    DeviceQueue queue(run_.judging.device.gpu.has_value());
+    DeviceQueue queue(run_.judging.device.gpu);
     const Json judged = tidied(evaluate(evaluation, queue, progress_));
     if (judged["verdict"] == verdict::kNotJudged)
       throw environment_error("{}", trim(evaluation_text(judged)));

@@ -67,8 +67,8 @@ class BoxSearch {
 double store_efficiency(const TiledProblem& problem, const std::vector<int>& box) {
   const std::optional<TileEpilogue>& epilogue = problem.group.epilogue;
   const bool shrinks = epilogue && std::ranges::none_of(epilogue->sweeps.stores, [&](const Store& store) {
-    return store.offset.depends_on(epilogue->sweeps.column());
-  });
+                         return store.offset.depends_on(epilogue->sweeps.column());
+                       });
   if (problem.form.columns_are_neighbours || shrinks) return 1;
   int64_t run = 1;
   int64_t line = 1;

@@ -19,7 +19,8 @@ constexpr double kLeastHalf = 0x1p-24;
 
 class TiledBuilder {
  public:
-  TiledBuilder(const TiledProblem& problem, const TiledSchedule& schedule, const Target& target, Candidate& candidate)
+  TiledBuilder(const TiledProblem& problem, const TiledSchedule& schedule, const Target& target,
+               Candidate& candidate)
       : problem_(problem),
         form_(problem.form),
         schedule_(schedule),
@@ -93,10 +94,12 @@ class TiledBuilder {
     return adding;
   }
 
-  Scales measured(const FactorTraits& traits, Expr count, const std::function<Expr(Expr line, Expr k)>& factor) {
+  Scales measured(const FactorTraits& traits, Expr count,
+                  const std::function<Expr(Expr line, Expr k)>& factor) {
     const Expr line = axis(kPositionAxis, count);
     const Expr depth = problem_.variants == 1 ? tile_.depth() : Expr(problem_.deepest);
-    return {line, helpers_.measure(traits, {tile_.batch, tile_.variant, line}, depth, std::bind_front(factor, line))};
+    return {line, helpers_.measure(traits, {tile_.batch, tile_.variant, line}, depth,
+                                   std::bind_front(factor, line))};
   }
 
   ScaledGuard scaled_guard(int flag_slot) {
@@ -216,16 +219,16 @@ class TiledBuilder {
     Index outer = concatenated(tile_.all(), {tile_.stage});
     std::erase_if(outer, [&](Expr each) { return !operand.element.depends_on(each); });
     const Expr first = flatten(outer, extents_of_axes(outer)) * (operand.units * problem_.lanes);
-    const int slot = helpers_.add_slot(name, form_.operand_type,
-                              element_count(extents_of_axes(outer)) * (operand.units * problem_.lanes));
+    const int slot = helpers_.add_slot(
+        name, form_.operand_type, element_count(extents_of_axes(outer)) * (operand.units * problem_.lanes));
     const Expr offset = first + (operand.chunk * operand.pitch + operand.position) * problem_.lanes + lane_;
     Sweeps sweeps{.stores = {{slot, offset,
                               form_.arithmetic == Arithmetic::kTf32 ? form_.rounded(operand.element)
                                                                     : operand.element}}};
     if (problem_.pieces == 2) {
-      sweeps.stores.push_back({slot,
-                               offset + extents_of_axes({operand.chunk})[0] * (operand.pitch * problem_.lanes),
-                               operand.element - cast(operand.element, form_.operand_type)});
+      sweeps.stores.push_back(
+          {slot, offset + extents_of_axes({operand.chunk})[0] * (operand.pitch * problem_.lanes),
+           operand.element - cast(operand.element, form_.operand_type)});
     }
     const Index order =
         concatenated(outer, traits.along_depth ? Index{operand.position, operand.chunk, lane_}
@@ -258,8 +261,8 @@ Candidate tiled_candidate(const TiledProblem& problem, const TiledSchedule& sche
   return candidate;
 }
 
-Candidate scaled_candidate(const TiledProblem& problem, const TiledSchedule& schedule, const TiledProblem& in_tf32,
-                           const TiledSchedule& fallback, const Target& target) {
+Candidate scaled_candidate(const TiledProblem& problem, const TiledSchedule& schedule,
+                           const TiledProblem& in_tf32, const TiledSchedule& fallback, const Target& target) {
   Candidate candidate{"", problem.group.slots};
   const int flag_slot = HelperKernels(candidate, target).add_slot("doubt", DType::kI32, 1);
   TiledBuilder(problem, schedule, target, candidate).build(flag_slot);

@@ -30,11 +30,11 @@ struct OperandCost {
     const double per_element = traits.along_depth ? 3 : 5;
     const bool is_halved = is_computed && problem.form.arithmetic == Arithmetic::kScaled;
     cache_bytes += chunks * 16 * (is_halved ? 2 : problem.pieces) * (is_computed ? 1.2 : 1);
-    instructions +=
-        loading == Loading::kStaged ? 0
-        : is_computed               ? chunks * problem.lanes *
-                            (per_element + (problem.form.operand_type == DType::kF16 ? 2 : 0) + static_cast<double>(traits.operations))
-                      : chunks * 10;
+    instructions += loading == Loading::kStaged ? 0
+                    : is_computed               ? chunks * problem.lanes *
+                                        (per_element + (problem.form.operand_type == DType::kF16 ? 2 : 0) +
+                                         static_cast<double>(traits.operations))
+                                  : chunks * 10;
   }
 };
 
@@ -108,8 +108,8 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
   const double efficiency = store_efficiency(problem, schedule.box);
   const int finishing_warps = 4 * schedule.warpgroups * static_cast<int>(together);
   const double finishing =
-      std::max(results * (operations + (schedule.piece_columns > 0 ? 7 : 4) + (is_scaled ? 4 : 0)) / kInstructionsPerClock *
-                   std::max(1.0, 12.0 / finishing_warps),
+      std::max(results * (operations + (schedule.piece_columns > 0 ? 7 : 4) + (is_scaled ? 4 : 0)) /
+                   kInstructionsPerClock * std::max(1.0, 12.0 / finishing_warps),
                results * stored / (2 * memory_bytes_per_clock));
   const double starting = schedule.is_specialised ? 300 : 2 * kClocksOfLatency + loading;
   const double tile = together > 1 ? overlapped(overlapped(stages * stage, finishing),
@@ -123,8 +123,10 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
   const double adding =
       schedule.parts > 1 ? target.launch_us + target.microseconds(8 * elements * schedule.parts, 0) : 0;
   const double traffic = problem.left.bytes + problem.right.bytes + stored * elements / efficiency;
-  const double through_cache = in_turn * (stages * loads.cache_bytes + results * stored) / kCacheBytesPerClock;
-  return overlapped(std::max(in_turn * tile, through_cache) / kClocksPerMicrosecond, target.microseconds(traffic, 0)) +
+  const double through_cache =
+      in_turn * (stages * loads.cache_bytes + results * stored) / kCacheBytesPerClock;
+  return overlapped(std::max(in_turn * tile, through_cache) / kClocksPerMicrosecond,
+                    target.microseconds(traffic, 0)) +
          helper_microseconds(problem, schedule.left, problem.left,
                              16 * layout.left_units * all_stages / column_blocks, target) +
          helper_microseconds(problem, schedule.right, problem.right,

@@ -212,7 +212,8 @@ std::vector<TiledSearch::Found> schedules_for(const Group& group, const Target& 
   std::vector<TiledSearch::Found> found;
   for (int halos = 0; halos <= (has_taps ? windows : 0); ++halos) {
     const TiledProblem& problem = problems.emplace_back(group, halos);
-    if (problem.holds_cells) found = concatenated(std::move(found), TiledSearch(problem, halos, target).run());
+    if (problem.holds_cells)
+      found = concatenated(std::move(found), TiledSearch(problem, halos, target).run());
   }
   return found;
 }
@@ -253,8 +254,8 @@ std::vector<std::pair<double, Candidate>> tiled_candidates(const Group& exact, c
                         : tiled_candidate(*problem, schedule, target));
     candidates.back().second.name = name_of(schedule) + (is_scaled ? " scaled" : "");
     for (auto& [other_time, other, other_problem] : found) {
-      const bool is_alike =
-          other.is_specialised == schedule.is_specialised && other_problem == problem && other.left == schedule.left;
+      const bool is_alike = other.is_specialised == schedule.is_specialised && other_problem == problem &&
+                            other.left == schedule.left;
       other_time *= is_alike ? 1.07 : 1;
     }
   }

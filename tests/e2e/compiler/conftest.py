@@ -1,10 +1,13 @@
 import importlib.util
 import json
+import os
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 
 MODELS = Path(__file__).parent / "models"
 BACKENDS = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -68,6 +71,45 @@ def generate_once(new_program, tmp_path_factory):
 @pytest.fixture
 def generate(fusewright):
     return lambda *arguments, **options: Generated(fusewright, *arguments, **options)
+
+
+@pytest.fixture
+def run_on_host(fusewright):
+    """Runs a model's emitted CUDA on the host, once for each word that a schedule should have.
+
+    It gives the schedules that were taken, and each word's outputs.
+    """
+
+    def run(model, inputs, words, dynamic_shapes=None, sizes=(), library="no-library"):
+        table = torch.export.default_decompositions()
+        if not sizes:  # As `generate` does. Other people's archives may hold the decomposition.
+            table.pop(torch.ops.aten.scaled_dot_product_attention.default)
+        program = torch.export.export(model, tuple(inputs), dynamic_shapes=dynamic_shapes)
+        program = program.run_decompositions(table)
+        torch.export.save(program, fusewright.folder / "model.pt2")
+        named = zip(program.graph_signature.user_inputs, tree_leaves(inputs), strict=True)
+        for name, tensor in (*named, *model.state_dict().items()):
+            (fusewright.folder / name).write_bytes(bytes(tensor.flatten().view(torch.uint8).tolist()))
+        nvrtc = next(Path(torch.__file__).parents[1].glob("nvidia/*/lib/libnvrtc.so.*"), "") if sizes else ""
+        twins = Path(__file__).parents[2] / "shim/host_twins.h"
+        runner = fusewright.path.with_name("run_cuda_on_host")
+        result = subprocess.run(
+            [runner, "model.pt2", nvrtc, twins, ".", library, ",".join(words), *map(str, sizes)],
+            cwd=fusewright.folder,
+            env=os.environ | {"ASAN_OPTIONS": "detect_leaks=0"},
+            capture_output=True,
+            text=True,
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+
+        def read(name, like):
+            data = bytearray((fusewright.folder / name).read_bytes())
+            return torch.frombuffer(data, dtype=like.dtype).view(like.shape)
+
+        results = [[read(f"{word}.{n}", like) for n, like in enumerate(model(*inputs))] for word in words]
+        return [line.split(": ")[1] for line in result.stdout.splitlines()], results
+
+    return run
 
 
 @pytest.fixture

@@ -1,14 +1,11 @@
 """Attention's kernels, with PyTorch as the oracle. Without a GPU, the emitted CUDA runs on the host."""
 
 import math
-import os
-import subprocess
-from pathlib import Path
 
 import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 
 def assert_as_exact_as_eager(ours, model, inputs):
@@ -22,39 +19,14 @@ def assert_as_exact_as_eager(ours, model, inputs):
 
 
 @pytest.fixture
-def on_host(fusewright):
+def on_host(run_on_host):
     """Runs a model once for each word, checks it, and gives the schedules that its attentions had."""
 
-    def run(model, inputs, words, dynamic_shapes=None, sizes=(), library="no-library"):
-        table = torch.export.default_decompositions()
-        if not sizes:  # As `generate` does. Other people's archives may hold the decomposition.
-            table.pop(torch.ops.aten.scaled_dot_product_attention.default)
-        program = torch.export.export(model, tuple(inputs), dynamic_shapes=dynamic_shapes).run_decompositions(
-            table
-        )
-        torch.export.save(program, fusewright.folder / "model.pt2")
-        for name, tensor in zip(program.graph_signature.user_inputs, tree_leaves(inputs), strict=True):
-            (fusewright.folder / name).write_bytes(bytes(tensor.flatten().view(torch.uint8).tolist()))
-        nvrtc = next(Path(torch.__file__).parents[1].glob("nvidia/*/lib/libnvrtc.so.*"), "") if sizes else ""
-        twins = Path(__file__).parents[2] / "shim/host_twins.h"
-        runner = fusewright.path.with_name("run_cuda_on_host")
-        result = subprocess.run(
-            [runner, "model.pt2", nvrtc, twins, ".", library, ",".join(words), *map(str, sizes)],
-            cwd=fusewright.folder,
-            env=os.environ | {"ASAN_OPTIONS": "detect_leaks=0"},
-            capture_output=True,
-            text=True,
-        )
-        assert result.returncode == 0, result.stdout + result.stderr
-        for word in words:
-            ours = [
-                torch.frombuffer(
-                    bytearray((fusewright.folder / f"{word}.{n}").read_bytes()), dtype=like.dtype
-                ).view(like.shape)
-                for n, like in enumerate(model(*inputs))
-            ]
+    def run(model, inputs, words, *options, **named_options):
+        schedules, results = run_on_host(model, inputs, words, *options, **named_options)
+        for ours in results:
             assert_as_exact_as_eager(ours, model, inputs)
-        return [line.split(": ")[1] for line in result.stdout.splitlines() if line.endswith("for attention")]
+        return [each for each in schedules if each.endswith("for attention")]
 
     return run
 

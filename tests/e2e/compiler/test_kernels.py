@@ -174,9 +174,7 @@ def exported(new_program, tmp_path_factory):
     @functools.cache
     def export(name):
         program = new_program(tmp_path_factory.mktemp("exported"))
-        program(
-            "export", Path(__file__).parent / f"models/{name}.py", "--output", "model.pt2", "--no-library"
-        )
+        program("export", Path(__file__).parent / f"models/{name}.py", "--output", "model.pt2")
         return program.folder / "model.pt2"
 
     return export
@@ -190,8 +188,11 @@ def test_emitted_triton_compiles(fusewright, exported, target, every):
 
 
 @pytest.mark.xdist_group("exported")
-@pytest.mark.parametrize("name", ["packings", "operators", "recurrent"])
-def test_emitted_cuda_compiles_and_runs_on_the_host(fusewright, exported, name):
+@pytest.mark.parametrize(
+    ("name", "capability"),
+    [("packings", "90"), ("operators", "90"), ("recurrent", "90"), ("tiles", "90"), ("tiles", "80")],
+)
+def test_emitted_cuda_compiles_and_runs_on_the_host(fusewright, exported, name, capability):
     checker = fusewright.path.with_name("check_cuda_on_host")
     nvrtc = next(Path(torch.__file__).parents[1].glob("nvidia/*/lib/libnvrtc.so.*"), None)
     if nvrtc is None:
@@ -203,6 +204,7 @@ def test_emitted_cuda_compiles_and_runs_on_the_host(fusewright, exported, name):
             nvrtc,
             Path(__file__).parents[2] / "shim/host_twins.h",
             "2",
+            capability,
         ],
         env=os.environ | {"ASAN_OPTIONS": "detect_leaks=0"},
         capture_output=True,
@@ -210,4 +212,5 @@ def test_emitted_cuda_compiles_and_runs_on_the_host(fusewright, exported, name):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     assert result.stdout.count("right: ") >= 30
+    assert name != "tiles" or result.stdout.count("right: tiled") >= 20
     assert result.stdout.count("right: time loop") == (6 if name == "recurrent" else 0)

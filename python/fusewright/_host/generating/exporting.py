@@ -152,9 +152,7 @@ def trace(
             raise
 
 
-def export_model(
-    path: str, output: str, mode: str, seed: int, sizes: FreeSizes
-) -> None:
+def export_model(path: str, output: str, mode: str, seed: int, sizes: FreeSizes) -> None:
     warnings.simplefilter("ignore")
     export = functools.partial(export_on, ModelFile(Path(path), seed), output, mode, sizes)
     try:

@@ -241,9 +241,9 @@ INLINE void finish_split(const Sums<T>& sums, int depth, RowScale row_scale, Col
   }
 }
 
-// Scaled float16 operands have TF32's digits, but not its range. An element that overflows makes sums that are
-// not finite. One that loses digits matters only if all the sums of a row or a column are tiny, and it is never
-// rounded to zero, so zeros are exact. This undoes the scales, and says whether any sum is in doubt.
+// Scaled float16 operands have TF32's digits, but not its range. An element that overflows makes sums that
+// are not finite. One that loses digits matters only if all the sums of a row or a column are tiny, and it is
+// never rounded to zero, so zeros are exact. This undoes the scales, and says whether any sum is in doubt.
 template <class T, class IsUsed, class Scale>
 INLINE bool unscale_and_doubt(Sums<T>& sums, float smallest_sure, IsUsed is_used, Scale scale_of) {
   constexpr int kRows = 2 * T::kRowTiles;
@@ -258,7 +258,8 @@ INLINE bool unscale_and_doubt(Sums<T>& sums, float smallest_sure, IsUsed is_used
     const float scale = scale_of(Run<T>{column / T::kRun * kRows, int(threadIdx.x)}.column() + lane);
     float largest = 0;
     unrolled<T::kColumnTiles * kRows>([&](int each) {
-      const Run<T> run{(each / kRows * Run<T>::kInRow + column / T::kRun) * kRows + each % kRows, int(threadIdx.x)};
+      const Run<T> run{(each / kRows * Run<T>::kInRow + column / T::kRun) * kRows + each % kRows,
+                       int(threadIdx.x)};
       float& sum = run.sum(sums, lane);
       of_rows[each / kRows][each % kRows] = maximum(of_rows[each / kRows][each % kRows], fabsf(sum));
       if (is_used(run.row())) largest = maximum(largest, fabsf(sum));

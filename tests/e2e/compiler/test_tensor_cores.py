@@ -1,0 +1,42 @@
+"""The tiled product's guards and schedules, with PyTorch in float64 as the oracle."""
+
+import copy
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+
+def assert_every_element_is_near(ours, model, inputs):
+    """Each against the sum of its own terms' sizes, so that no large neighbour hides a small one."""
+    wide, inputs = copy.deepcopy(model).cpu().double(), [each.cpu().double() for each in inputs]
+    truths = wide(*inputs)
+    wide.convolution.weight.abs_()
+    sizes = wide(*(each.abs().nan_to_num(0, 0, 0) for each in inputs))
+    for number, (own, truth, size) in enumerate(zip(ours, truths, sizes, strict=True)):
+        own, is_finite = own.cpu().double(), truth.isfinite()
+        assert_close(own[~is_finite], truth[~is_finite], equal_nan=True)
+        bound = 3e-7 if number == 0 else 3e-4  # The convolutions may use TF32.
+        assert ((own - truth).abs() <= bound * size)[is_finite].all()
+
+
+def test_values_beyond_float16_still_give_eagers_answer(run_on_host, models, load):
+    source = load(models / "hard_values.py")
+    torch.manual_seed(0)
+    model, inputs = source.Model(), source.get_inputs()
+    schedules, results = run_on_host(model, inputs, ["scaled", "lockstep"])
+    assert all(each.startswith("tiled") for each in schedules)
+    assert sum("scaled" in each for each in schedules) >= 4
+    for ours in results:
+        assert_every_element_is_near(ours, model, inputs)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("file", ["hard_values.py", "tiles.py"])
+def test_every_candidate_is_right_on_a_gpu(generate, models, file):
+    generated = generate(models / file, "--no-library", "--budget", 120, backend="cuda")
+    assert not [each for step in generated.report["steps"] for each in step["candidates"] if "fault" in each]
+    assert any(step["schedule"].startswith("tiled") for step in generated.report["steps"])
+    if file == "hard_values.py":
+        model, new, inputs = generated.pair()
+        assert_every_element_is_near(new(*inputs), model, inputs)
