@@ -242,10 +242,16 @@ std::vector<std::pair<double, Candidate>> tiled_candidates(const Group& exact, c
   const auto fallback = group.tiled->arithmetic == Arithmetic::kTf32 ? fallback_among(found) : std::nullopt;
   if (fallback) found = concatenated(std::move(found), schedules_for(scaled, target, problems));
 
-  // The estimates are rough, so each choice makes others like it less wanted.
+  // The estimates are rough, so each choice makes others like it less wanted. The last place goes to an
+  // arithmetic that has none yet.
   std::vector<std::pair<double, Candidate>> candidates;
+  std::set<const Group*> tried;
   while (!found.empty() && candidates.size() < kMostTiledCandidates) {
-    const auto best = std::ranges::min_element(found, {}, &TiledSearch::Found::time);
+    const bool is_last = candidates.size() + 1 == kMostTiledCandidates;
+    const auto best = std::ranges::min_element(found, {}, [&](const TiledSearch::Found& each) {
+      return std::pair(is_last && tried.contains(&each.problem->group), each.time);
+    });
+    tried.insert(&best->problem->group);
     const auto [time, schedule, problem] = *best;
     found.erase(best);
     const bool is_scaled = &problem->group == &scaled;
