@@ -5,6 +5,7 @@
 // Run it under compute-sanitizer to check every schedule there.
 
 #include <future>
+#include <map>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -25,18 +26,26 @@ struct KernelTrials {
   std::string title;
   Reference reference;
   std::vector<std::pair<std::string, Plan>> candidates;
+  int uses = 1;
 };
 
 std::vector<KernelTrials> trials_for(const Path& model, const Target& target, size_t most, bool checks) {
   const std::string architecture = cuda_architecture(target.capability);
   Graph graph = pt2::import_program(pt2::read_program(model), {true, target.longest_whole_row(), true, true});
   std::vector<KernelTrials> all;
+  std::map<std::string, size_t> kinds;
   for (const Region& region : run_passes(graph, {target})) {
     const Group* group = std::get_if<Group>(&region.work);
     if (group == nullptr || region.prepares_weights) continue;
-    KernelTrials& trials = all.emplace_back(fmt::format("{} {} {} MB", model.stem().string(),
-                                                        group->origins.back().op, group->bytes() / 1'000'000),
-                                            reference_for(*group, architecture, {}, {}));
+    const auto [kind, is_new] = kinds.emplace(to_string(*group, false), all.size());
+    if (!is_new) {
+      ++all[kind->second].uses;
+      continue;
+    }
+    KernelTrials& trials = all.emplace_back(
+        fmt::format("{} {} {} by {}, {} MB", model.stem().string(), group->origins.back().op,
+                    group->sweeps.rows->range.high, group->sweeps.columns->range.high, group->bytes() / 1'000'000),
+        reference_for(*group, architecture, {}, {}));
     if (!checks) trials.reference.plain.run = trials.reference.exact.run = {};
     if (!checks) trials.reference.plain.kernels = trials.reference.exact.kernels = {};
     for (const Candidate& candidate : candidates_for(*group, target)) {
@@ -78,7 +87,7 @@ void run(const std::vector<std::string>& arguments) {
   const std::unique_ptr<Device> device = gpu_device(0);
   auto next = compiled.begin();
   for (const KernelTrials& trials : all) {
-    fmt::print("{}\n", trials.title);
+    fmt::print("{}, {} times\n", trials.title, trials.uses);
     for (int each = 0; each < 2; ++each) next++->get_future().get();
     Bench bench(*device, *instruments.comparer, compile, trials.reference);
     for (const auto& [name, plan] : trials.candidates) {

@@ -50,7 +50,7 @@ class TiledKernelWriter {
         slots_(concatenated(context.slots, {Slot{"totals", DType::kF32, 1}})),
         context_{context.name, context.comment, true, context.symbol_count, slots_},
         code_(slots_),
-        sum_type_(program.operand_type == DType::kI8 ? "int" : "float") {}
+        sum_type_(is_float(program.operand_type) ? "float" : "int") {}
 
   EmittedKernel write() {
     code_.line("using Tiling = {}_tiling;", context_.name);

@@ -334,6 +334,8 @@ class Fuser {
     if (group.tiled) {
       group.tiled->left = renumber(group.tiled->left);
       group.tiled->right = renumber(group.tiled->right);
+      group.tiled->columns_are_neighbours |=
+          group.tiled->has_columns_side_by_side(group.sweeps.stores[0].offset, group.sweeps.row());
     }
     for (Store& store : group.sweeps.stores) {
       store.slot = slot_of(store.slot);

@@ -2,6 +2,7 @@
 
 #include "ir/verifier.h"
 #include "passes/attention.h"
+#include "passes/channels_last.h"
 #include "passes/inline_maps.h"
 #include "passes/scans.h"
 #include "passes/simplify.h"
@@ -48,10 +49,13 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
   stage("merge", merge_duplicate_nodes);
   stage("views", see_through_views);
   stage("outputs", give_outputs_their_own_values);
+  const auto is_tiled = [&](const Node& node) { return find_tiled(node).has_value(); };
   stage("inline", [&](Graph&) {
-    inline_maps(graph, options.target, [&](const Node& node) { return find_tiled(node).has_value(); });
+    inline_maps(graph, options.target, is_tiled);
     simplify_functions(graph);
   });
+  if (options.target.is_gpu && !options.target.is_triton)
+    stage("layout", [&](Graph&) { put_channels_last(graph, is_tiled); });
   stage("split", [&](Graph&) {
     split_reductions(graph, options.target, [&, find = contraction_finder()](const Node& node) {
       return find(node) || find_matrix(node) || find_tiled(node);

@@ -119,8 +119,8 @@ bool assign_roles(TiledForm& form) {
 
 bool choose_arithmetic(TiledForm& form, const Node& node, bool may_split) {
   if (form.left->dtype == DType::kI32) {
-    form.operand_type = DType::kI8;
-    return form.left->range.within(Interval::of(DType::kI8)) &&
+    form.operand_type = form.left->range.within(Interval::of(DType::kI8)) ? DType::kI8 : DType::kU8;
+    return form.left->range.within(Interval::of(form.operand_type)) &&
            form.right->range.within(Interval::of(DType::kI8));
   }
   if (form.left->dtype != DType::kF32) return false;
@@ -155,6 +155,12 @@ std::string TiledForm::describe() const {
   return arithmetic == Arithmetic::kTf32    ? "TF32"
          : arithmetic == Arithmetic::kSplit ? "split float16"
                                             : std::string(name_of(operand_type));
+}
+
+bool TiledForm::has_columns_side_by_side(Expr offset, Expr place) const {
+  Index second(shape.size(), 0);
+  for (size_t each = 0; each < shape.size(); ++each) second[each] = dimensions[each].columns != 1 ? 1 : 0;
+  return substitute(offset, place, flatten(second, shape)) - substitute(offset, place, 0) == 1;
 }
 
 Expr TiledForm::rounded(Expr factor) const {

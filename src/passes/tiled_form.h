@@ -61,11 +61,13 @@ struct TiledForm {
   Expr right;
   std::vector<TiledDimension> dimensions;
   Arithmetic arithmetic = Arithmetic::kNarrow;
-  DType operand_type = DType::kF32;
+  DType operand_type = DType::kF32;  // Where it is unsigned, the right factor is still signed.
   bool columns_are_neighbours = false;  // In the result's memory, as a matmul's are.
 
   Expr count(Expr TiledDimension::* role) const;
   std::string describe() const;
+  // Of an offset, over the place of an element in the result.
+  bool has_columns_side_by_side(Expr offset, Expr place) const;
   // A factor as the tensor cores see it, unless it is split.
   Expr rounded(Expr factor) const;
 };

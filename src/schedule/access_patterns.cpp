@@ -46,8 +46,12 @@ AccessPattern::AccessPattern(const Sweeps& sweeps, const std::vector<Slot>& slot
   prefers_columns = columns > 1 && (by_columns.bytes >= by_rows.bytes || rows == 1);
   either_may_win = columns > 1 && rows > 1 && (columns <= 32 || 4 * fewer >= more);
   std::vector<int> reads(slots.size());
-  for (const Expr access : find_all(Op::kRead, sweeps.expressions()))
-    reads[access->payload] += is_large(slots[access->payload], sweeps) ? 1 : 0;
+  for (const Expr access : find_all(Op::kRead, sweeps.expressions())) {
+    const Expr lane = axis(kMaxAxes - 1, 4);
+    const Expr first = substitute(access[0], sweeps.row(), axis(kMaxAxes - 2, sweeps.rows) * 4 + lane) - lane;
+    const bool is_vector = !first.depends_on(lane) && divide_exactly(first, 4);
+    reads[access->payload] += is_large(slots[access->payload], sweeps) && !is_vector ? 1 : 0;
+  }
   reads_windows = std::ranges::any_of(reads, [](int count) { return count > 3; });
   const auto is_later = [&](Expr value) { return value->has_variable && value.depends_on(sweeps.column()); };
   sweeps_again = !sweeps.scans && std::ranges::any_of(sweeps.expressions(), is_later);

@@ -22,8 +22,8 @@ __attribute__((no_sanitize("address", "alignment"), optimize("O2"))) double mult
                                                                                            unsigned b) {
   if (kIsSame<Element, tf32>) return double(bit_cast<float>(a & ~0x1fffu)) * bit_cast<float>(b & ~0x1fffu);
   double sum = 0;
-  if (kIsSame<Element, i8>) {
-    for (int shift = 0; shift < 32; shift += 8) sum += i8(a >> shift) * i8(b >> shift);
+  if constexpr (sizeof(Element) == 1) {
+    for (int shift = 0; shift < 32; shift += 8) sum += Element(a >> shift) * i8(b >> shift);
     return sum;
   }
   static float values[1 << 16];

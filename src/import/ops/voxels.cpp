@@ -230,11 +230,14 @@ ValueId neighbour_table(Builder& builder, const VoxelIndex& source, ValueId targ
 
 ValueId sparse_convolution(Builder& builder, ValueId features, ValueId table, ValueId weight) {
   const Shape filter = builder.shape(weight);
+  // One axis, along which channels are neighbours, makes this a matmul whose left factor is gathered in runs.
   return builder.reduce(
-      {builder.shape(table)[0], filter[0]}, {filter[1], filter[2]},
+      {builder.shape(table)[0], filter[0]}, {filter[1] * filter[2]},
       simple_monoid(Op::kAdd, builder.dtype(features)), [&](const Index& index, const Index& step) {
-        return std::vector{gathered(builder, features, builder.at(table, {index[0], step[0]}), step[1], 0) *
-                           builder.at(weight, {index[1], step[0], step[1]})};
+        const Expr tap = step[0] / filter[2];
+        const Expr channel = step[0] % filter[2];
+        return std::vector{gathered(builder, features, builder.at(table, {index[0], tap}), channel, 0) *
+                           builder.at(weight, {index[1], tap, channel})};
       })[0];
 }
 

@@ -29,16 +29,24 @@ FactorTraits traits_of(Expr factor, const Group& group) {
     traits.bytes += bytes_of(slot);
   }
   if (reads.empty()) return traits;
-  const Expr offset = std::ranges::max(reads, {}, [&](Expr access) { return bytes_of(access->payload); })[0];
+  // A table of subscripts may be larger than what it gathers.
+  const Expr offset = std::ranges::max(reads, {}, [&](Expr access) {
+    return std::pair(access[0]->reads_memory, bytes_of(access->payload));
+  })[0];
   traits.along_depth = substitute(offset, depth, 1) - substitute(offset, depth, 0) == 1;
 
   const int lanes = 16 / size_of(form.operand_type);
   const MaskedFactor masked(factor);
   const Expr value = masked.value.is(Op::kCast) ? masked.value[0] : masked.value;
-  traits.can_be_copied = form.arithmetic == Arithmetic::kNarrow && value.is(Op::kRead) &&
-                         value->stored == form.operand_type && !masked.mask.depends_on(depth) &&
-                         !(value[0] - depth).depends_on(depth) && divide_exactly(value[0] - depth, lanes) &&
-                         divide_exactly(form.reduced[0], lanes);
+  if (form.arithmetic != Arithmetic::kNarrow || !value.is(Op::kRead) || value->stored != form.operand_type ||
+      !divide_exactly(form.reduced[0], lanes))
+    return traits;
+  const Expr lane = axis(kMaxAxes - 1, lanes);
+  Rewriter in_chunks;
+  in_chunks.replace(depth, axis(kMaxAxes - 2, form.reduced[0] / lanes) * lanes + lane);
+  const Expr first = in_chunks(value[0]) - lane;
+  traits.can_be_copied =
+      !in_chunks(masked.mask).depends_on(lane) && !first.depends_on(lane) && divide_exactly(first, lanes);
   return traits;
 }
 

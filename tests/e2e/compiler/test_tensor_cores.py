@@ -31,8 +31,19 @@ def test_values_beyond_float16_still_give_eagers_answer(run_on_host, models, loa
         assert_every_element_is_near(ours, model, inputs)
 
 
+def test_images_between_convolutions_are_copied_with_their_channels_last(run_on_host, models, load):
+    source = load(models / "image_layouts.py")
+    torch.manual_seed(0)
+    model, inputs = source.Model(), source.get_inputs()
+    schedules, results = run_on_host(model, inputs, ["specialised", "halos=2"])
+    assert sum("copied/staged" in each for each in schedules) >= 2 * 4
+    truths = model.double()(inputs[0].double())
+    for ours in results:
+        assert_close([each.double() for each in ours], truths, rtol=2e-3, atol=1e-3)
+
+
 @pytest.mark.gpu
-@pytest.mark.parametrize("file", ["hard_values.py", "tiles.py"])
+@pytest.mark.parametrize("file", ["hard_values.py", "tiles.py", "image_layouts.py"])
 def test_every_candidate_is_right_on_a_gpu(generate, models, file):
     generated = generate(models / file, "--no-library", "--budget", 120, backend="cuda")
     assert not [each for step in generated.report["steps"] for each in step["candidates"] if "fault" in each]

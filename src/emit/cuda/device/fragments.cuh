@@ -62,6 +62,7 @@ INLINE void multiply_fragments(Sum* sums, const unsigned (&a)[4], unsigned b0, u
   if constexpr (kIsSame<Element, bf16>) MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
   if constexpr (kIsSame<Element, tf32>) MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f");
   if constexpr (kIsSame<Element, i8>) MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r");
+  if constexpr (kIsSame<Element, u8>) MMA("m16n8k32.row.col.s32.u8.s8.s32", "+r");
 #undef MMA
 }
 

@@ -112,6 +112,7 @@ INLINE void pin(int& sum) { asm volatile("" : "+r"(sum)::"memory"); }
     if constexpr (kIsSame<Element, bf16>) WGMMA(n, "k16.f32.bf16.bf16", "+f", ", 1, 1, 0, 0"); \
     if constexpr (kIsSame<Element, tf32>) WGMMA(n, "k8.f32.tf32.tf32", "+f", ", 1, 1");        \
     if constexpr (kIsSame<Element, i8>) WGMMA(n, "k32.s32.s8.s8", "+r", "");                   \
+    if constexpr (kIsSame<Element, u8>) WGMMA(n, "k32.s32.u8.s8", "+r", "");                   \
   }
 MULTIPLY_OPERANDS(8) MULTIPLY_OPERANDS(16) MULTIPLY_OPERANDS(24) MULTIPLY_OPERANDS(32)
 MULTIPLY_OPERANDS(48) MULTIPLY_OPERANDS(64) MULTIPLY_OPERANDS(80) MULTIPLY_OPERANDS(96)

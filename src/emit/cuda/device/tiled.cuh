@@ -38,7 +38,7 @@ INLINE void store_operand(char* place, const Value (&values)[kChunkLanes<T>]) {
   } else {
     Lanes<Element, kChunkLanes<T>> lanes;
     unrolled<kChunkLanes<T>>([&](int lane) {
-      if constexpr (kIsSame<Element, i8>) lanes[lane] = i8(values[lane]);
+      if constexpr (kIsSame<Value, int>) lanes[lane] = Element(values[lane]);
       if constexpr (kIsSame<Element, tf32>) lanes[lane] = narrow<tf32>(values[lane]);
     });
     store_lanes(reinterpret_cast<Element*>(place), lanes);
