@@ -45,12 +45,29 @@ void narrow_products(Graph& graph, DType dtype) {
   }
   for (const GraphOutput& output : graph.outputs) is_chosen[output.value] = false;
 
+  // Rounding keeps numbers in order, so what is only searched for a narrow maximum may be narrow itself.
+  const auto is_maximum = [](const Node& node) {
+    return node.kind == NodeKind::kReduce && node.monoid == simple_monoid(Op::kMax, DType::kF32);
+  };
+  std::vector<int> readers(graph.values.size());
+  for (const GraphOutput& output : graph.outputs) ++readers[output.value];
+  for (const Node& node : graph.nodes) {
+    for (const ValueId operand : operands_of(node)) ++readers[operand];
+  }
+  for (const Node& node : graph.nodes) {
+    if (!is_maximum(node) || !is_chosen[node.results[0]]) continue;
+    const Expr body = node.body[0];
+    const Expr element = body.is(Op::kSelect) && body[2].is(Op::kConstant) && !body[0]->reads_memory ? body[1] : body;
+    if (element.is(Op::kLoad) && readers[element->payload] == 1) is_chosen[element->payload] = true;
+  }
+
   const std::vector<const Node*> producers = producers_of_values(graph);
   for (size_t id = 0; id < graph.values.size(); ++id) {
     Value& value = graph.values[id];
     if (!is_chosen[id] || value.dtype != DType::kF32) continue;
     if (value.kind == ValueKind::kWeight) narrow_weight(value, dtype);
-    if (producers[id] != nullptr && producers[id]->kind == NodeKind::kMap) value.dtype = dtype;
+    if (producers[id] != nullptr && (producers[id]->kind == NodeKind::kMap || is_maximum(*producers[id])))
+      value.dtype = dtype;
   }
   Rewriter retype([&](Expr expr, const Index& index) {
     return expr.is(Op::kLoad) ? graph.load(static_cast<ValueId>(expr->payload), index) : Expr();

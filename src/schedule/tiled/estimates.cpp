@@ -25,11 +25,13 @@ struct OperandCost {
   double cache_bytes = 0;
   double instructions = 0;
 
-  void add(const TiledProblem& problem, Loading loading, const FactorTraits& traits, double chunks) {
+  // `in_row` of the chunks are neighbours in depth. The cache serves short runs of them less well.
+  void add(const TiledProblem& problem, Loading loading, const FactorTraits& traits, double chunks, int in_row) {
+    const double scattering = loading == Loading::kCopied ? 1 + 1.2 / in_row : 1;
     const bool is_computed = loading == Loading::kComputed;
     const double per_element = traits.along_depth ? 3 : 5;
     const bool is_halved = is_computed && problem.form.arithmetic == Arithmetic::kScaled;
-    cache_bytes += chunks * 16 * (is_halved ? 2 : problem.pieces) * (is_computed ? 1.2 : 1);
+    cache_bytes += chunks * 16 * (is_halved ? 2 : problem.pieces) * (is_computed ? 1.2 : scattering);
     instructions += loading == Loading::kStaged ? 0
                     : is_computed               ? chunks * problem.lanes *
                                         (per_element + (problem.form.operand_type == DType::kF16 ? 2 : 0) +
@@ -77,9 +79,9 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
       std::max(multiplications * schedule.columns * (schedule.is_hopper ? 0.5 : 0.8),
                multiplications * operand_reads + layout.stage_bytes() / kSharedBytesPerClock);
   OperandCost loads;
-  loads.add(problem, schedule.left, problem.left, 1.0 * layout.positions * schedule.chunks * problem.planes);
+  loads.add(problem, schedule.left, problem.left, 1.0 * layout.positions * schedule.chunks * problem.planes, schedule.chunks);
   loads.add(problem, schedule.right, problem.right,
-            static_cast<double>(layout.right_chunks.size()) * schedule.columns);
+            static_cast<double>(layout.right_chunks.size()) * schedule.columns, schedule.chunks);
   const bool computes = schedule.left == Loading::kComputed || schedule.right == Loading::kComputed;
   const double loading =
       std::max(loads.cache_bytes / kCacheBytesPerClock,

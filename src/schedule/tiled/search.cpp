@@ -189,7 +189,8 @@ class TiledSearch {
                                schedule_.columns,
                                int{schedule_.in_patches},
                                static_cast<int>(schedule_.left),
-                               static_cast<int>(schedule_.right)};
+                               static_cast<int>(schedule_.right),
+                               schedule_.left == Loading::kCopied ? schedule_.chunks : 0};
     Found& best = best_.try_emplace(family, time, schedule_, &problem_).first->second;
     if (time < best.time) best = {time, schedule_, &problem_};
   }
@@ -197,7 +198,7 @@ class TiledSearch {
   const TiledProblem& problem_;
   const Target& target_;
   TiledSchedule schedule_;
-  std::map<std::array<int, 7>, Found> best_;
+  std::map<std::array<int, 8>, Found> best_;
 };
 
 // The best schedule of each family, for each number of halos. They refer to the problems that this adds.
