@@ -101,14 +101,18 @@ def main() -> None:
     parser.add_argument("--batches", nargs="+", default=["1", "32"])
     parser.add_argument("--int8", nargs="*", default=[], help="cases to build at int8 too")
     parser.add_argument("--peer", action=argparse.BooleanOptionalAction, default=True)
-    parser.add_argument("--jobs", type=int, default=1, help="engines to build at once, which blurs their tuning")
+    parser.add_argument(
+        "--jobs", type=int, default=1, help="engines to build at once, which blurs their tuning"
+    )
     parser.add_argument("--folder", type=Path, default=Path("build/engines"))
     arguments, options = parser.parse_known_args()
     cases = [f"{model}-{batch}" for model in arguments.models for batch in arguments.batches]
     with contextlib.ExitStack() as stack, ThreadPoolExecutor(arguments.jobs) as pool:
         peers = {case: stack.enter_context(start_peer(case)) for case in cases if arguments.peer}
         builds = {
-            case: pool.submit(build, arguments.folder / case, ["fp16"] + ["int8"] * (case in arguments.int8), options)
+            case: pool.submit(
+                build, arguments.folder / case, ["fp16"] + ["int8"] * (case in arguments.int8), options
+            )
             for case in cases
         }
         pool.shutdown()

@@ -1,6 +1,6 @@
 """Measures the judge itself: how a reference reads against itself, and how long a verdict takes.
 
-python benchmarks/judge.py [--program build/dev/bin/fusewright] [--large]
+python benchmarks/judge.py [--program build/dev/bin/fusewright]
 """
 
 import argparse
@@ -18,7 +18,7 @@ class {name}(torch.nn.Module):
     def forward(self, x):
         return torch.tanh(x)
 """
-# On an H200 these take from 3 us to 3 ms. The last is 6 GiB.
+# On an H100 these take from 5 us to 4 ms. The last is 6 GiB.
 ELEMENTS = [1 << 20, 1 << 24, 1 << 27, 3 << 29]
 
 
@@ -39,13 +39,13 @@ def evaluate(program: str, folder: Path, sizes: list[int], *options: str) -> tup
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", default="build/dev/bin/fusewright")
-    parser.add_argument("--large", action="store_true", help="time 6 GiB inputs instead")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         report, seconds = evaluate(arguments.program, Path(folder), ELEMENTS[:1])
         print(f"{report['device_name']}: a small kernel is judged in {seconds:.1f} s")
-        sizes = ELEMENTS[3:] if arguments.large else ELEMENTS[:3]
-        report, seconds = evaluate(arguments.program, Path(folder), sizes, "--benchmark")
+        report, seconds = evaluate(
+            arguments.program, Path(folder), ELEMENTS, "--benchmark", "--no-torch-compile"
+        )
     for case in report["cases"]:
         timed = case["benchmark"]
         speedup = timed["speedup"]["eager"]

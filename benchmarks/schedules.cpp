@@ -31,7 +31,8 @@ struct KernelTrials {
 
 std::vector<KernelTrials> trials_for(const Path& model, const Target& target, size_t most, bool checks) {
   const std::string architecture = cuda_architecture(target.capability);
-  Graph graph = pt2::import_program(pt2::read_program(model), {true, target.longest_whole_row(), true, true});
+  Graph graph =
+      pt2::import_program(pt2::read_program(model), {false, target.longest_whole_row(), true, true});
   std::vector<KernelTrials> all;
   std::map<std::string, size_t> kinds;
   for (const Region& region : run_passes(graph, {target})) {
@@ -42,10 +43,11 @@ std::vector<KernelTrials> trials_for(const Path& model, const Target& target, si
       ++all[kind->second].uses;
       continue;
     }
-    KernelTrials& trials = all.emplace_back(
-        fmt::format("{} {} {} by {}, {} MB", model.stem().string(), group->origins.back().op,
-                    group->sweeps.rows->range.high, group->sweeps.columns->range.high, group->bytes() / 1'000'000),
-        reference_for(*group, architecture, {}, {}));
+    KernelTrials& trials =
+        all.emplace_back(fmt::format("{} {} {} by {}, {} MB", model.stem().string(), group->origins.back().op,
+                                     group->sweeps.rows->range.high, group->sweeps.columns->range.high,
+                                     group->bytes() / 1'000'000),
+                         reference_for(*group, architecture, {}, {}));
     if (!checks) trials.reference.plain.run = trials.reference.exact.run = {};
     if (!checks) trials.reference.plain.kernels = trials.reference.exact.kernels = {};
     for (const Candidate& candidate : candidates_for(*group, target)) {

@@ -108,7 +108,9 @@ def main() -> None:
         verified = subprocess.run([PROGRAM, "verify", reference, engine, "--json"], stdout=subprocess.PIPE)
     build = json.loads(verified.stdout)["builds"][0]
     print(f"{torch.cuda.get_device_name()}: cosine {build['outputs'][0]['cosine']:.7f}")
-    print(f"engine {build['benchmark']['p50_ms']:.2f} ms, PyTorch {run_peer(graph, inputs, torch.float16, 11)[1]:.2f} ms")
+    print(
+        f"engine {build['benchmark']['p50_ms']:.2f} ms, PyTorch {run_peer(graph, inputs, torch.float16, 11)[1]:.2f} ms"
+    )
     for layer in sorted(build["layers"], key=lambda each: -each["mean_ms"])[:20]:
         print(f"  {layer['mean_ms']:.3f} ms  {layer['kernel']}  {layer['layer']}")
 

@@ -34,8 +34,9 @@ EmittedKernel wrap_as_kernel(const CodeWriter& body, const std::vector<Store>& s
                                                        resident_blocks > 0 ? resident_blocks : 2)
                              : resident_blocks > 0 ? fmt::format("KERNEL({}, {})", threads, resident_blocks)
                                                    : fmt::format("KERNEL({})", threads);
-    source += fmt::format("{} void {}({}) {{\n  {}\n{}}}\n", kind, context.name,
-                          join(parameters, ",", declared), kAwaitEarlierKernels, body.text());
+    const bool awaits_by_itself = body.text().find(kAwaitEarlierKernels) != std::string::npos;
+    source += fmt::format("{} void {}({}) {{\n{}{}}}\n", kind, context.name, join(parameters, ",", declared),
+                          awaits_by_itself ? "" : fmt::format("  {}\n", kAwaitEarlierKernels), body.text());
     return emitted;
   }
   // The compiler trusts __restrict__ on parameters, and not on local variables.

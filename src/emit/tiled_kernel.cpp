@@ -13,6 +13,7 @@
 #include "ir/interval.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
+#include "plan/overlap.h"
 
 namespace fusewright {
 namespace {
@@ -69,6 +70,10 @@ class TiledKernelWriter {
     }
     program_.in_shared ? write_finish(*program_.in_shared) : write_finish(*program_.in_registers);
     code_.close(";");
+    if (program_.prefetches_columns) {
+      code_.line("prefetch_columns<Tiling>(stages_of, right);");
+      code_.line("{}", kAwaitEarlierKernels);
+    }
     if (schedule_.is_specialised) {
       code_.line("multiply_specialised<Tiling>({}, stages_of, left, right, steps, finish);",
                  join(code_.values({program_.tiles, program_.blocks}), ", "));
@@ -116,7 +121,9 @@ class TiledKernelWriter {
         schedule_.stages);
     code.line(
         "static constexpr int kLeftBytes = {}, kRightBytes = {}, kRightPitch = {}, kBetweenEights = {};",
-        16 * layout.left_units, 16 * layout.right_units, layout.right_pitch, program_.between_eights);
+        16 * layout.left.units, 16 * layout.right.units, layout.right.start_of(1), program_.between_eights);
+    code.line("static constexpr int kLeftRowUnits = {}, kRightRowUnits = {};", layout.left.between_rows(),
+              layout.right.between_rows());
     code.line("static constexpr int kRun = {}, kPieceColumns = {}, kTotalsPitch = {}, kTotalsOffset = {};",
               program_.in_registers ? program_.in_registers->run : 2, schedule_.piece_columns,
               layout.totals_pitch, layout.totals_offset(schedule_));
@@ -196,7 +203,11 @@ class TiledKernelWriter {
       code_.close();
       code_.close();
     };
-    const std::string place = fmt::format("to + 16 * (chunk * {} + position)", operand.pitch);
+    const std::string place =
+        operand.layout.in_panels
+            ? fmt::format("to + 16 * (chunk / 8 * {} + position * 8 + ((chunk ^ position) & 7))",
+                          8 * operand.layout.pitch)
+            : fmt::format("to + 16 * (chunk * {} + position)", operand.layout.pitch);
     const int lanes = extent_of(program_.lane);
     const int together = operand.loading == Loading::kCopied
                              ? position_turns
@@ -208,8 +219,9 @@ class TiledKernelWriter {
         for_each_item(first, end, [&] {
           const std::vector<std::string> texts =
               code_.values({select(operand.element[1], operand.element[0], 0), operand.element[1]});
-          code_.line("if (has_position && has_chunk) copy_or_clear({}, &{}[{}], {});", place,
-                     code_.pointer(operand.element->payload), texts[0], texts[1]);
+          code_.line("if (has_position && has_chunk) copy_or_clear<{}>({}, &{}[{}], {});",
+                     !operand.layout.in_panels, place, code_.pointer(operand.element->payload), texts[0],
+                     texts[1]);
         });
         continue;
       }
@@ -225,7 +237,7 @@ class TiledKernelWriter {
       });
       for_each_item(first, end, [&] {
         code_.line("if (has_position && has_chunk) store_operand<Tiling, {}>({}, {});",
-                   16 * chunks * operand.pitch, place, own);
+                   16 * chunks * operand.layout.pitch, place, own);
       });
     }
     if (zeros >= 0) {

@@ -85,8 +85,8 @@ class ImageFamilies {
     const Value& result = graph_.values[node.results[0]];
     const Expr channel = result.shape.size() > 1 ? axis(1, result.shape[1]) : Expr(0);
     const auto varies = [&](Expr subscript) { return subscript.depends_on(channel); };
-    const bool follows_channels =
-        channel != 0 && (loaded[1] - channel).as_integer() && std::ranges::count_if(loaded->operands, varies) == 1;
+    const bool follows_channels = channel != 0 && (loaded[1] - channel).as_integer() &&
+                                  std::ranges::count_if(loaded->operands, varies) == 1;
     const bool is_like_source = result.shape.size() == loaded->operands.size() && is_image(result);
     facts.keeps_order |= !follows_channels || (!is_like_source && elements_after(1, result.shape) != 1);
     // A pool is better done in the convolution's kernel, which lays its sums out channel by channel for that.
@@ -110,7 +110,10 @@ class ImageFamilies {
 class Reorderer {
  public:
   Reorderer(Graph& graph, const std::vector<bool>& is_convolved, std::vector<bool> is_chosen)
-      : graph_(graph), is_convolved_(is_convolved), is_chosen_(std::move(is_chosen)), fixed_(fixed_values(graph)) {}
+      : graph_(graph),
+        is_convolved_(is_convolved),
+        is_chosen_(std::move(is_chosen)),
+        fixed_(fixed_values(graph)) {}
 
   void run() {
     for (Node& node : graph_.nodes) reorder(node);
@@ -130,8 +133,10 @@ class Reorderer {
       const Shape shape = with_last(dimension, value.shape);
       Index in_source = axes_over(shape);
       std::rotate(in_source.begin() + static_cast<int64_t>(dimension), in_source.end() - 1, in_source.end());
-      copy->second = graph_.add_value({value.name + ".last", ValueKind::kComputed, value.dtype, shape, value.range});
-      added_.push_back({.results = {copy->second}, .body = {graph_.load(source, in_source)}, .origins = {{"copy"}}});
+      copy->second =
+          graph_.add_value({value.name + ".last", ValueKind::kComputed, value.dtype, shape, value.range});
+      added_.push_back(
+          {.results = {copy->second}, .body = {graph_.load(source, in_source)}, .origins = {{"copy"}}});
     }
     return graph_.load(copy->second, with_last(dimension, index));
   }
@@ -140,8 +145,8 @@ class Reorderer {
   Expr from_weight(ValueId weight, const Index& index, Expr channel) {
     const auto varies = [&](Expr subscript) { return subscript.depends_on(channel); };
     const size_t dimension = std::ranges::find_if(index, varies) - index.begin();
-    const bool is_scattered =
-        std::ranges::count_if(index, varies) == 1 && elements_after(dimension, graph_.values[weight].shape) != 1;
+    const bool is_scattered = std::ranges::count_if(index, varies) == 1 &&
+                              elements_after(dimension, graph_.values[weight].shape) != 1;
     return is_scattered ? from_copy(weight, dimension, index) : Expr();
   }
 
@@ -154,7 +159,8 @@ class Reorderer {
     Rewriter rewriter([&](Expr expr, const Index& index) {
       if (!expr.is(Op::kLoad)) return Expr();
       const auto source = static_cast<ValueId>(expr->payload);
-      if (!is_chosen_[source]) return moves && fixed_[source] ? from_weight(source, index, new_axes.back()) : Expr();
+      if (!is_chosen_[source])
+        return moves && fixed_[source] ? from_weight(source, index, new_axes.back()) : Expr();
       if (!is_convolved_[source]) return load(source, expr->stored, with_last(1, index), expr->range);
       return joins_convolution(node, expr) ? Expr() : from_copy(source, 1, index);
     });
@@ -164,9 +170,12 @@ class Reorderer {
 
   // A Map that takes its own element of a convolution joins it, unless it must wait for something later.
   bool joins_convolution(const Node& node, Expr loaded) const {
-    const auto is_later = [&](ValueId other) { return !fixed_[other] && places_[other] > places_[loaded->payload]; };
+    const auto is_later = [&](ValueId other) {
+      return !fixed_[other] && places_[other] > places_[loaded->payload];
+    };
     return node.kind == NodeKind::kMap && graph_.shape_of(node) == graph_.values[loaded->payload].shape &&
-           loaded->operands == axes_over(graph_.shape_of(node)) && std::ranges::none_of(operands_of(node), is_later);
+           loaded->operands == axes_over(graph_.shape_of(node)) &&
+           std::ranges::none_of(operands_of(node), is_later);
   }
 
   Graph& graph_;

@@ -57,7 +57,8 @@ void narrow_products(Graph& graph, DType dtype) {
   for (const Node& node : graph.nodes) {
     if (!is_maximum(node) || !is_chosen[node.results[0]]) continue;
     const Expr body = node.body[0];
-    const Expr element = body.is(Op::kSelect) && body[2].is(Op::kConstant) && !body[0]->reads_memory ? body[1] : body;
+    const Expr element =
+        body.is(Op::kSelect) && body[2].is(Op::kConstant) && !body[0]->reads_memory ? body[1] : body;
     if (element.is(Op::kLoad) && readers[element->payload] == 1) is_chosen[element->payload] = true;
   }
 

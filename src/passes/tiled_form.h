@@ -61,7 +61,7 @@ struct TiledForm {
   Expr right;
   std::vector<TiledDimension> dimensions;
   Arithmetic arithmetic = Arithmetic::kNarrow;
-  DType operand_type = DType::kF32;  // Where it is unsigned, the right factor is still signed.
+  DType operand_type = DType::kF32;     // Where it is unsigned, the right factor is still signed.
   bool columns_are_neighbours = false;  // In the result's memory, as a matmul's are.
 
   Expr count(Expr TiledDimension::* role) const;

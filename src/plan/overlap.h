@@ -4,7 +4,7 @@
 
 namespace fusewright {
 
-// A CUDA kernel that starts with this touches no memory until those before it have ended. So on Hopper it may
+// A CUDA kernel that has this only prefetches until those before it have ended. So on Hopper it may
 // be launched while they run, which hides the gap between them.
 inline constexpr const char* kAwaitEarlierKernels = "await_earlier_kernels();";
 

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "base/checksum.h"
+#include "base/error.h"
 #include "emit/plan_builder.h"
 #include "ir/shape.h"
 #include "schedule/candidates.h"
@@ -21,13 +22,20 @@ constexpr int kFinalRuns = 60;
 constexpr size_t kFinalists = 4;
 constexpr size_t kCandidatesForTinyGroups = 4;
 constexpr int kPlansOfAWavePerCore = 3;
+constexpr double kCandidatesPerSecond = 2;  // Of budget, in one batch: the cores may be shared with others.
 // No kernel moves more than this share of the memory bus's peak.
 constexpr double kReachableBandwidth = 0.92;
 
-// Fills the cache that the trial worker compiles from.
+// Fills the cache that the trial worker compiles from. What the compiler refuses becomes a trial's fault.
 void compile_together(const std::vector<const Plan*>& plans, const TunerOptions& options) {
   const PlanCompiler compile = options.device.compiler();
-  parallel_for_each(plans.size(), [&](size_t each) { compile(*plans[each]); });
+  parallel_for_each(plans.size(), [&](size_t each) {
+    try {
+      compile(*plans[each]);
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kInternal) throw;
+    }
+  });
 }
 
 class Search {
@@ -76,7 +84,8 @@ class Search {
  private:
   std::vector<const Plan*> next_batch() {
     std::vector<const Plan*> batch;
-    while (plans_.size() < candidates_.size() && std::ssize(batch) < std::max(2, usable_cores())) {
+    const double size = std::min<double>(usable_cores(), kCandidatesPerSecond * options_.budget_seconds);
+    while (plans_.size() < candidates_.size() && static_cast<double>(batch.size()) < std::max(2.0, size)) {
       batch.push_back(&plans_.emplace_back(
           plan_for_candidate(candidates_[plans_.size()], options_.architecture, options_.symbols)));
     }

@@ -30,6 +30,10 @@ inline void copy_in_bulk(void* to, const void* from, int bytes, Barrier& barrier
   barrier.count(0, -bytes);
 }
 
+inline void prefetch_in_bulk(const void* from, int bytes) {
+  if ((long(from) | bytes) % 16 != 0) abort();
+}
+
 inline void publish_shared_memory() {}
 
 // clang-format off
@@ -65,9 +69,10 @@ struct MultiplicationQueue {
 static thread_local MultiplicationQueue multiplication_queues[kMostThreads / 2];
 
 inline SixteenBytes half_of_row(u64 operand, int row, int half) {
-  const long unit =
-      (operand & 0x3fff) + half * (operand >> 16 & 0x3fff) + row / 8 * (operand >> 32 & 0x3fff) + row % 8;
-  return reinterpret_cast<const SixteenBytes*>(block.shared)[unit];
+  const bool is_swizzled = operand >> 62 == 1;
+  const long unit = (operand & 0x3fff) + row / 8 * (operand >> 32 & 0x3fff) +
+                    (is_swizzled ? half + row % 8 * 8 : half * (operand >> 16 & 0x3fff) + row % 8);
+  return reinterpret_cast<const SixteenBytes*>(block.shared)[is_swizzled ? unit ^ (unit >> 3 & 7) : unit];
 }
 
 template <class Element, class Sum, int kCount>

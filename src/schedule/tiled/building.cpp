@@ -65,6 +65,9 @@ class TiledBuilder {
     } else if (flag_slot) {
       program.condition = less(0, read(*flag_slot, DType::kI32, 0, boolean(true)));
     }
+    program.prefetches_columns = schedule_.is_hopper && schedule_.right == Loading::kStaged &&
+                                 problem_.right.is_fixed && !program.condition &&
+                                 program.tiles->range.high <= 2 * target_.processors;
     program.left = left_operand();
     program.right = right_operand(program.in_registers ? program.in_registers->run : 2);
     candidate_.run.emplace_back(std::move(program));
@@ -145,10 +148,7 @@ class TiledBuilder {
   }
 
   TileOperand left_operand() {
-    TileOperand operand{schedule_.left,
-                        problem_.left.along_depth,
-                        layout_.left_pitch,
-                        layout_.left_units,
+    TileOperand operand{schedule_.left, problem_.left.along_depth, layout_.left,
                         axis(kChunkAxis, problem_.planes * schedule_.chunks),
                         axis(kPositionAxis, layout_.positions)};
     TileCoordinates::Taps taps;
@@ -172,10 +172,7 @@ class TiledBuilder {
   }
 
   TileOperand right_operand(int run) {
-    TileOperand operand{schedule_.right,
-                        problem_.right.along_depth,
-                        layout_.right_pitch,
-                        layout_.right_units,
+    TileOperand operand{schedule_.right, problem_.right.along_depth, layout_.right,
                         axis(kChunkAxis, std::ssize(layout_.right_chunks)),
                         axis(kPositionAxis, schedule_.columns)};
     // An even number of chunks is paired within each tap.
@@ -218,16 +215,18 @@ class TiledBuilder {
   TileOperand staged(TileOperand operand, const FactorTraits& traits, const std::string& name) {
     Index outer = concatenated(tile_.all(), {tile_.stage});
     std::erase_if(outer, [&](Expr each) { return !operand.element.depends_on(each); });
-    const Expr first = flatten(outer, extents_of_axes(outer)) * (operand.units * problem_.lanes);
-    const int slot = helpers_.add_slot(
-        name, form_.operand_type, element_count(extents_of_axes(outer)) * (operand.units * problem_.lanes));
-    const Expr offset = first + (operand.chunk * operand.pitch + operand.position) * problem_.lanes + lane_;
+    const Expr first = flatten(outer, extents_of_axes(outer)) * (operand.layout.units * problem_.lanes);
+    const int slot =
+        helpers_.add_slot(name, form_.operand_type,
+                          element_count(extents_of_axes(outer)) * (operand.layout.units * problem_.lanes));
+    const Expr offset =
+        first + (operand.chunk * operand.layout.pitch + operand.position) * problem_.lanes + lane_;
     Sweeps sweeps{.stores = {{slot, offset,
                               form_.arithmetic == Arithmetic::kTf32 ? form_.rounded(operand.element)
                                                                     : operand.element}}};
     if (problem_.pieces == 2) {
       sweeps.stores.push_back(
-          {slot, offset + extents_of_axes({operand.chunk})[0] * (operand.pitch * problem_.lanes),
+          {slot, offset + extents_of_axes({operand.chunk})[0] * (operand.layout.pitch * problem_.lanes),
            operand.element - cast(operand.element, form_.operand_type)});
     }
     const Index order =

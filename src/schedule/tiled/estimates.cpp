@@ -25,9 +25,9 @@ struct OperandCost {
   double cache_bytes = 0;
   double instructions = 0;
 
-  // `in_row` of the chunks are neighbours in depth. The cache serves short runs of them less well.
-  void add(const TiledProblem& problem, Loading loading, const FactorTraits& traits, double chunks, int in_row) {
-    const double scattering = loading == Loading::kCopied ? 1 + 1.2 / in_row : 1;
+  void add(const TiledProblem& problem, Loading loading, const FactorTraits& traits,
+           const OperandLayout& layout, double chunks) {
+    const double scattering = loading == Loading::kCopied && !layout.in_panels ? 2.5 : 1;
     const bool is_computed = loading == Loading::kComputed;
     const double per_element = traits.along_depth ? 3 : 5;
     const bool is_halved = is_computed && problem.form.arithmetic == Arithmetic::kScaled;
@@ -79,9 +79,10 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
       std::max(multiplications * schedule.columns * (schedule.is_hopper ? 0.5 : 0.8),
                multiplications * operand_reads + layout.stage_bytes() / kSharedBytesPerClock);
   OperandCost loads;
-  loads.add(problem, schedule.left, problem.left, 1.0 * layout.positions * schedule.chunks * problem.planes, schedule.chunks);
-  loads.add(problem, schedule.right, problem.right,
-            static_cast<double>(layout.right_chunks.size()) * schedule.columns, schedule.chunks);
+  loads.add(problem, schedule.left, problem.left, layout.left,
+            1.0 * layout.positions * schedule.chunks * problem.planes);
+  loads.add(problem, schedule.right, problem.right, layout.right,
+            static_cast<double>(layout.right_chunks.size()) * schedule.columns);
   const bool computes = schedule.left == Loading::kComputed || schedule.right == Loading::kComputed;
   const double loading =
       std::max(loads.cache_bytes / kCacheBytesPerClock,
@@ -130,9 +131,9 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
   return overlapped(std::max(in_turn * tile, through_cache) / kClocksPerMicrosecond,
                     target.microseconds(traffic, 0)) +
          helper_microseconds(problem, schedule.left, problem.left,
-                             16 * layout.left_units * all_stages / column_blocks, target) +
+                             16 * layout.left.units * all_stages / column_blocks, target) +
          helper_microseconds(problem, schedule.right, problem.right,
-                             16 * layout.right_units * all_stages / row_blocks, target) +
+                             16 * layout.right.units * all_stages / row_blocks, target) +
          adding + target.launch_us * (is_scaled ? 4 : 1);
 }
 

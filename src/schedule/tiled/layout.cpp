@@ -131,13 +131,16 @@ TiledLayout::TiledLayout(const TiledProblem& problem, const TiledSchedule& sched
     pixels *= schedule.box[each] * problem.row_groups[each].phases();
   }
   // Threads that write neighbouring chunks of one row, and those that lay out the sums, use different banks.
-  const auto pitch_of = [](int count, Loading loading, const FactorTraits& traits) {
-    return loading != Loading::kStaged && traits.along_depth ? count | 1 : count;
+  const auto laid_out = [&](int count, int padded_count, Loading loading, const FactorTraits& traits) {
+    if (loading == Loading::kCopied && schedule.halo_dimensions == 0 &&
+        schedule.chunks % OperandLayout::kChunksInPanel == 0)
+      return OperandLayout{true, padded_count};
+    return OperandLayout{false, loading != Loading::kStaged && traits.along_depth ? count | 1 : count};
   };
-  left_pitch = pitch_of(positions, schedule.left, problem.left);
-  right_pitch = pitch_of(schedule.columns, schedule.right, problem.right);
+  left = laid_out(positions, schedule.rows(), schedule.left, problem.left);
+  right = laid_out(schedule.columns, schedule.columns, schedule.right, problem.right);
   totals_pitch = (pixels + 3) / 8 * 8 + 4;
-  const int left_piece = schedule.chunks * problem.planes * left_pitch;
+  const int left_piece = schedule.chunks * problem.planes * left.pitch;
   int furthest = 0;
 
   for (int tile = 0; tile < problem.column_tiles; ++tile) {
@@ -154,19 +157,19 @@ TiledLayout::TiledLayout(const TiledProblem& problem, const TiledSchedule& sched
         shift += own.shift;
       }
       for (int chunk = 0; chunk < schedule.chunks; ++chunk)
-        halves.push_back({(plane * schedule.chunks + chunk) * left_pitch + shift, {chunk, &tap}});
+        halves.push_back({left.start_of(plane * schedule.chunks + chunk) + shift, {chunk, &tap}});
     }
     if (schedule.chunks % 2 != 0) std::ranges::sort(halves, {}, &std::pair<int, RightChunk>::first);
     if (halves.size() % 2 != 0)
       halves.push_back({zeros = problem.pieces * left_piece, {-1, halves[0].second.tap}});
     for (size_t each = 0; each < halves.size(); each += 2) {
       steps.push_back({tile, halves[each].first, halves[each + 1].first - halves[each].first,
-                       static_cast<int>(right_chunks.size()) * right_pitch});
+                       right.start_of(static_cast<int>(right_chunks.size()))});
       right_chunks.insert(right_chunks.end(), {halves[each].second, halves[each + 1].second});
       furthest = std::max(furthest, halves[each + 1].first);
     }
   }
-  const int right_piece = static_cast<int>(right_chunks.size()) * right_pitch;
+  const int right_piece = static_cast<int>(right_chunks.size()) * right.pitch;
   if (problem.pieces == 2) {
     // The small products come first, while the sums still have room for their digits.
     std::vector<TileStep> small;
@@ -178,10 +181,11 @@ TiledLayout::TiledLayout(const TiledProblem& problem, const TiledSchedule& sched
     furthest += left_piece;
   }
   // Rows that only pad the tile read on past the left operand, and must find the right one there.
-  right_units = (problem.pieces * right_piece + 7) / 8 * 8;
-  left_units = std::max(problem.pieces * left_piece + (zeros >= 0 ? left_pitch : 0),
-                        schedule.in_patches ? 0 : furthest + schedule.rows() - right_units);
-  left_units = (left_units + 7) / 8 * 8;
+  const int multiple = left.in_panels || right.in_panels ? 64 : 8;
+  right.units = (problem.pieces * right_piece + multiple - 1) / multiple * multiple;
+  left.units = std::max(problem.pieces * left_piece + (zeros >= 0 ? left.pitch : 0),
+                        schedule.in_patches ? 0 : furthest + schedule.rows() - right.units);
+  left.units = (left.units + multiple - 1) / multiple * multiple;
 }
 
 int TiledLayout::totals_offset(const TiledSchedule& schedule) const {

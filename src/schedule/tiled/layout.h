@@ -103,22 +103,36 @@ struct RightChunk {
   const std::vector<int>* tap;
 };
 
+// Each chunk's rows are neighbours, and chunks lie `pitch` apart. A copied operand lies in panels where it
+// can: eight chunks of a row are then neighbours, swizzled, and only so does the cache serve them as one
+// line.
+struct OperandLayout {
+  static constexpr int kChunksInPanel = 8;
+
+  bool in_panels = false;
+  int pitch = 0;
+  int units = 0;
+
+  int between_rows() const { return in_panels ? kChunksInPanel : 1; }
+  int start_of(int chunk) const {
+    return chunk / between_rows() * between_rows() * pitch + chunk % between_rows();
+  }
+};
+
 struct TiledLayout {
   TiledLayout(const TiledProblem& problem, const TiledSchedule& schedule);
 
   std::vector<int> halo;  // The box with what its taps reach.
   int positions = 1;
-  int left_pitch;
-  int right_pitch;
+  OperandLayout left;
+  OperandLayout right;
   int zeros = -1;  // Where the left operand has a chunk of them, if a step needs it.
-  int left_units;
-  int right_units;
   std::vector<RightChunk> right_chunks;
   std::vector<TileStep> steps;
   int pixels = 1;  // Of the result, in the box.
   int totals_pitch;
 
-  int stage_bytes() const { return 16 * (left_units + right_units); }
+  int stage_bytes() const { return 16 * (left.units + right.units); }
   int totals_offset(const TiledSchedule& schedule) const;
   int barriers_offset(const TiledSchedule& schedule) const;
   int shared_bytes(const TiledSchedule& schedule) const {

@@ -120,6 +120,8 @@ class TiledSearch {
     std::set<int64_t> depths;
     for (const int64_t chunks : {2, 4, 8, 16})
       depths.insert(ceil_divide(all_chunks, 2 * ceil_divide(all_chunks, chunks)) * 2);
+    if (all_chunks > 4 && (schedule_.left == Loading::kCopied || schedule_.right == Loading::kCopied))
+      depths.insert(OperandLayout::kChunksInPanel);
     if (all_chunks < 8 && schedule_.halo_dimensions > 0) depths.insert(all_chunks);
     for (const int64_t chunks : depths) {
       schedule_.chunks = static_cast<int>(chunks);
@@ -168,15 +170,21 @@ class TiledSearch {
     schedule_.is_specialised = true;
     for (const int blocks : {1, 2}) {
       const int threads = 128 * (schedule_.warpgroups + 1) * blocks;
-      const int spare = kRegistersOfProcessor / threads / 8 * 8 * (schedule_.warpgroups + 1) -
-                        loader_registers(schedule_) - schedule_.warpgroups * (sums + 32);
+      const int evenly = kRegistersOfProcessor / threads / 8 * 8;
+      // Some versions of the assembler want one instruction to fit before any registers have changed hands.
+      const int spare = std::min(evenly * (schedule_.warpgroups + 1) - loader_registers(schedule_) -
+                                     schedule_.warpgroups * (sums + 32),
+                                 evenly - schedule_.columns / 2 - 32);
       schedule_.resident_blocks = blocks;
       schedule_.piece_columns = piece_columns(layout, kUsualTotalsBytes / blocks);
       schedule_.stages =
           std::min(kMostStages, (room_of(blocks) - 4 * schedule_.piece_columns * layout.totals_pitch) /
                                     layout.stage_bytes());
-      if (schedule_.is_hopper && spare >= 0 && schedule_.stages >= (stages > 1 ? 3 : 2))
-        consider(layout, room_of(blocks));
+      if (!schedule_.is_hopper || spare < 0 || schedule_.stages < (stages > 1 ? 3 : 2)) continue;
+      // Shared memory that is left over lets the next kernel start early.
+      const int64_t turns = ceil_divide(tile_count(problem_, schedule_), target_.processors * blocks);
+      schedule_.stages = static_cast<int>(std::clamp<int64_t>(stages * turns, 2, schedule_.stages));
+      consider(layout, room_of(blocks));
     }
   }
 
@@ -190,7 +198,7 @@ class TiledSearch {
                                int{schedule_.in_patches},
                                static_cast<int>(schedule_.left),
                                static_cast<int>(schedule_.right),
-                               schedule_.left == Loading::kCopied ? schedule_.chunks : 0};
+                               int{schedule_.parts > 1}};
     Found& best = best_.try_emplace(family, time, schedule_, &problem_).first->second;
     if (time < best.time) best = {time, schedule_, &problem_};
   }

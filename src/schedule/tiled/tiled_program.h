@@ -30,8 +30,7 @@ inline constexpr int kTotalsSlot = -1;
 struct TileOperand {
   Loading loading;
   bool along_depth;
-  int pitch;
-  int units;
+  OperandLayout layout;
   Expr chunk;
   Expr position;
   // Over the tile's coordinates and the stage. A staged operand's is a read of the stage's first element, and
@@ -105,7 +104,8 @@ struct TiledProgram {
   std::optional<RegisterEpilogue> in_registers;
   std::optional<SharedEpilogue> in_shared;
   std::optional<ScaledGuard> scaled;
-  Expr condition;  // If there is one, the kernel does nothing unless it holds.
+  Expr condition;                   // If there is one, the kernel does nothing unless it holds.
+  bool prefetches_columns = false;  // They are weights, and there are too few tiles to hide their latency.
 
   const std::vector<Store>& stores() const {
     return in_shared ? in_shared->sweeps.stores : in_registers->stores;

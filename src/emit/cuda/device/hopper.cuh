@@ -39,6 +39,10 @@ INLINE void copy_in_bulk(void* to, const void* from, int bytes, Barrier& barrier
       : "memory");
 }
 
+INLINE void prefetch_in_bulk(const void* from, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+}
+
 // Orders this thread's accesses to shared memory before later ones of the tensor cores and the copy engine.
 INLINE void publish_shared_memory() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

@@ -2,7 +2,8 @@
 //
 // A stage in shared memory holds both operands as chunks, each of them sixteen bytes of depth for every row.
 // A step multiplies two chunks of each. Rows are sixteen bytes apart, so a convolution's taps are steps that
-// start at different rows of the same chunks.
+// start at different rows of the same chunks. Rows of an operand in panels are eight units apart instead, and
+// chunk c of row r lies at c ^ r % 8.
 
 template <class T>
 using Sums = typename T::Sum[T::kRowTiles][T::kColumnTiles][T::kColumns / 2];
@@ -45,6 +46,11 @@ INLINE void store_operand(char* place, const Value (&values)[kChunkLanes<T>]) {
   }
 }
 
+template <int kRowUnits>
+INLINE const char* place_in_operand(const char* operand, int chunk_start, int row) {
+  return operand + 16 * (kRowUnits == 1 ? chunk_start + row : (chunk_start + row * kRowUnits) ^ (row & 7));
+}
+
 // Multiplies with mma.sync, and copies staged operands with cp.async.
 template <class T>
 struct WarpCores {
@@ -69,13 +75,15 @@ struct WarpCores {
       unrolled<T::kRowTiles>([&](int tile) {
         const int row = T::first_row(warp / 4 * T::kRowTiles + tile) +
                         (warp % 4 * 2 + lane / 8 % 2) * T::kBetweenEights + lane % 8;
-        load_fragments(a[tile], buffer + 16 * (left + lane / 16 * between_halves + row));
+        load_fragments(a[tile],
+                       place_in_operand<T::kLeftRowUnits>(buffer, left + lane / 16 * between_halves, row));
       });
       unrolled<(T::kColumns + 8) / 16>([&](int pair) {
         const bool is_whole = 16 * pair + 8 < T::kColumns;
         const int column = 16 * pair + (is_whole ? lane / 16 * 8 : 0) + lane % 8;
         unsigned b[4];
-        load_fragments(b, buffer + T::kLeftBytes + 16 * (right + lane / 8 % 2 * T::kRightPitch + column));
+        load_fragments(b, place_in_operand<T::kRightRowUnits>(buffer + T::kLeftBytes,
+                                                              right + lane / 8 % 2 * T::kRightPitch, column));
         unrolled<T::kRowTiles>([&](int tile) {
           auto* own = (T::kIsSplit ? here : sums)[tile][column_tile] + 8 * pair;
           multiply_fragments<typename T::Element>(own, a[tile], b[0], b[1]);

@@ -46,9 +46,10 @@ struct WarpgroupCores {
   template <class Steps>
   static INLINE void multiply(Sums<T>& sums, const char* buffer, Steps steps) {
     const int first_tile = warp_number() / 4 * T::kRowTiles;
-    const u64 columns = describe_operand(buffer + T::kLeftBytes, T::kRightPitch, 8);
+    const u64 columns = described<T::kRightRowUnits>(buffer + T::kLeftBytes, 0, T::kRightPitch, 8);
     const auto multiply_row_tile = [&](int tile, auto& into, bool adds) {
-      const u64 rows = describe_operand(buffer + 16 * T::first_row(first_tile + tile), 0, T::kBetweenEights);
+      const u64 rows =
+          described<T::kLeftRowUnits>(buffer, T::first_row(first_tile + tile), 0, T::kBetweenEights);
       steps([&](int column_tile, int left, int between_halves, int right) {
         multiply_operands<typename T::Element>(into[column_tile], moved(rows, left + (between_halves << 16)),
                                                moved(columns, right), adds);
@@ -82,11 +83,25 @@ struct WarpgroupCores {
     pin_all(sums);
   }
 
+  // Panels must start at multiples of 1024 bytes, as dynamic shared memory does where there is no other.
+  template <int kRowUnits>
+  static INLINE u64 described(const char* operand, int row, int between_halves, int between_eights) {
+    return u64(kRowUnits > 1) << 62 |
+           describe_operand(operand + 16 * kRowUnits * row, between_halves, kRowUnits * between_eights);
+  }
+
   // No carry leaves the lower word, so the upper one stays a constant.
   static INLINE u64 moved(u64 operand, unsigned units) {
     return operand >> 32 << 32 | (unsigned(operand) + units);
   }
 };
+
+// Brings the first tile's weights into L2, even while earlier kernels still run.
+template <class T, class Stages, class Right>
+INLINE void prefetch_columns(Stages stages_of, Right right) {
+  const int stage = threadIdx.x;
+  if (stage < 32 && stage < stages_of(blockIdx.x)) prefetch_in_bulk(right(blockIdx.x, stage), T::kRightBytes);
+}
 
 // A place in the ring of stages.
 template <int kStages>

@@ -15,7 +15,7 @@ class Model(nn.Module):
         self.depthwise = nn.Conv2d(24, 24, 3, padding=1, groups=24)
         self.gate = nn.Conv2d(24, 24, 1)
         self.up = nn.ConvTranspose2d(32, 16, 3, stride=2, groups=2)
-        self.side = nn.Conv2d(24, 8, (1, 3), padding=(0, 1))
+        self.side = nn.Sequential(nn.Conv2d(24, 64, 1), nn.Conv2d(64, 8, (1, 3), padding=(0, 1)))
         self.head = nn.Conv2d(16, 5, 2)
         self.half()
 

@@ -33,6 +33,7 @@ class Model(nn.Module):
             self.linear(a).sigmoid(),
             a.mT @ b,
             c @ c.mT,
+            c[:, :128] @ c[:40, 8:].mT,
             torch._int_mm(c.to(torch.int8), c.to(torch.int8).T),
             (c.abs().to(torch.uint8).int()[:, None] * c.to(torch.int8).int()).sum(-1, dtype=torch.int32),
         ]
