@@ -20,8 +20,6 @@
 namespace fusewright {
 namespace {
 
-constexpr size_t kCandidatesOfSweeps = 3;
-
 struct KernelTrials {
   std::string title;
   Reference reference;
@@ -51,7 +49,7 @@ std::vector<KernelTrials> trials_for(const Path& model, const Target& target, si
     if (!checks) trials.reference.plain.run = trials.reference.exact.run = {};
     if (!checks) trials.reference.plain.kernels = trials.reference.exact.kernels = {};
     for (const Candidate& candidate : candidates_for(*group, target)) {
-      if (trials.candidates.size() < (group->tiled || group->attention ? most : kCandidatesOfSweeps))
+      if (trials.candidates.size() < most)
         trials.candidates.emplace_back(candidate.name, plan_for_candidate(candidate, architecture, {}));
     }
   }

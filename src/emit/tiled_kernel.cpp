@@ -55,6 +55,11 @@ class TiledKernelWriter {
 
   EmittedKernel write() {
     code_.line("using Tiling = {}_tiling;", context_.name);
+    if (program_.prefetched_bytes > 0) {
+      code_.line("prefetch_share({}, {}, {});", code_.pointer(program_.right.element->payload),
+                 program_.prefetched_bytes, code_.value(program_.blocks));
+      code_.line("{}", kAwaitEarlierKernels);
+    }
     if (program_.condition) code_.line("if (!({})) return;", code_.value(program_.condition));
     open_function("stages_of", "");
     code_.line("return int({});", code_.value(program_.stages));
@@ -70,10 +75,6 @@ class TiledKernelWriter {
     }
     program_.in_shared ? write_finish(*program_.in_shared) : write_finish(*program_.in_registers);
     code_.close(";");
-    if (program_.prefetches_columns) {
-      code_.line("prefetch_columns<Tiling>(stages_of, right);");
-      code_.line("{}", kAwaitEarlierKernels);
-    }
     if (schedule_.is_specialised) {
       code_.line("multiply_specialised<Tiling>({}, stages_of, left, right, steps, finish);",
                  join(code_.values({program_.tiles, program_.blocks}), ", "));
@@ -97,7 +98,7 @@ class TiledKernelWriter {
  private:
   std::string tiling_text() const {
     const TiledLayout& layout = program_.layout;
-    const bool copies = schedule_.left == Loading::kCopied || schedule_.right == Loading::kCopied;
+    const auto is_computed = [](const TileOperand& operand) { return operand.loading == Loading::kComputed; };
     const int groups = schedule_.warpgroups + 1;
     const int evenly = std::min(65536 / (128 * groups * schedule_.resident_blocks) / 8 * 8, 248);
     const int loading = loader_registers(schedule_);
@@ -127,8 +128,9 @@ class TiledKernelWriter {
     code.line("static constexpr int kRun = {}, kPieceColumns = {}, kTotalsPitch = {}, kTotalsOffset = {};",
               program_.in_registers ? program_.in_registers->run : 2, schedule_.piece_columns,
               layout.totals_pitch, layout.totals_offset(schedule_));
-    code.line("static constexpr int kBarriersOffset = {}, kCopiesInFlight = {};",
-              layout.barriers_offset(schedule_), copies ? std::clamp(schedule_.stages - 2, 0, 2) : 0);
+    code.line("static constexpr int kBarriersOffset = {};", layout.barriers_offset(schedule_));
+    code.line("static constexpr bool kOnlyCopies = {};",
+              !is_computed(program_.left) && !is_computed(program_.right) && layout.zeros < 0);
     code.line("static constexpr int kLoaderRegisters = {}, kMultiplierRegisters = {};",
               moves_registers ? loading : 0, moves_registers ? multiplying : 0);
     code.open("static INLINE int first_row(int row_tile)");
@@ -219,9 +221,8 @@ class TiledKernelWriter {
         for_each_item(first, end, [&] {
           const std::vector<std::string> texts =
               code_.values({select(operand.element[1], operand.element[0], 0), operand.element[1]});
-          code_.line("if (has_position && has_chunk) copy_or_clear<{}>({}, &{}[{}], {});",
-                     !operand.layout.in_panels, place, code_.pointer(operand.element->payload), texts[0],
-                     texts[1]);
+          code_.line("if (has_position && has_chunk) copy_or_clear({}, &{}[{}], {});", place,
+                     code_.pointer(operand.element->payload), texts[0], texts[1]);
         });
         continue;
       }

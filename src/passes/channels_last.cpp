@@ -6,6 +6,7 @@
 
 #include "ir/arithmetic.h"
 #include "ir/polynomial.h"
+#include "ir/reordering.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 #include "passes/products.h"
@@ -14,12 +15,6 @@ namespace fusewright {
 namespace {
 
 constexpr int kChannelsInVector = 8;
-
-template <class T>
-std::vector<T> with_last(size_t dimension, std::vector<T> items) {
-  std::rotate(items.begin() + dimension, items.begin() + dimension + 1, items.end());
-  return items;
-}
 
 Expr elements_after(size_t dimension, const Shape& shape) {
   return element_count({shape.begin() + static_cast<int64_t>(dimension) + 1, shape.end()});
@@ -131,8 +126,7 @@ class Reorderer {
     if (is_new) {
       Value value = graph_.values[source];
       const Shape shape = with_last(dimension, value.shape);
-      Index in_source = axes_over(shape);
-      std::rotate(in_source.begin() + static_cast<int64_t>(dimension), in_source.end() - 1, in_source.end());
+      const Index in_source = with_last_at(dimension, axes_over(shape));
       copy->second =
           graph_.add_value({value.name + ".last", ValueKind::kComputed, value.dtype, shape, value.range});
       added_.push_back(

@@ -334,8 +334,11 @@ class Fuser {
     if (group.tiled) {
       group.tiled->left = renumber(group.tiled->left);
       group.tiled->right = renumber(group.tiled->right);
-      group.tiled->columns_are_neighbours |=
-          group.tiled->has_columns_side_by_side(group.sweeps.stores[0].offset, group.sweeps.row());
+      const Expr offset = group.sweeps.stores[0].offset;
+      const auto at = [&](int64_t place) {
+        return substitute(offset, group.sweeps.row(), group.tiled->from_columns_last(place));
+      };
+      group.tiled->columns_are_neighbours |= at(1) - at(0) == 1;
     }
     for (Store& store : group.sweeps.stores) {
       store.slot = slot_of(store.slot);

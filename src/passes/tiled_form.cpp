@@ -7,6 +7,7 @@
 
 #include "ir/arithmetic.h"
 #include "ir/polynomial.h"
+#include "ir/reordering.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 #include "passes/products.h"
@@ -88,6 +89,14 @@ std::optional<SlidingWindow> window_along(const TiledForm& form, size_t dimensio
   return planes.empty() ? std::nullopt : std::optional(window);
 }
 
+// The last, if there are several.
+size_t dimension_of_columns(const TiledForm& form) {
+  size_t found = 0;
+  for (size_t each = 0; each < form.shape.size(); ++each)
+    found = form.dimensions[each].columns != 1 ? each : found;
+  return found;
+}
+
 bool assign_roles(TiledForm& form) {
   const Index axes = axes_over(form.shape);
   const auto first_slid = std::ssize(form.shape) - std::ssize(form.reduced) + 1;
@@ -157,10 +166,14 @@ std::string TiledForm::describe() const {
                                             : std::string(name_of(operand_type));
 }
 
-bool TiledForm::has_columns_side_by_side(Expr offset, Expr place) const {
-  Index second(shape.size(), 0);
-  for (size_t each = 0; each < shape.size(); ++each) second[each] = dimensions[each].columns != 1 ? 1 : 0;
-  return substitute(offset, place, flatten(second, shape)) - substitute(offset, place, 0) == 1;
+Expr TiledForm::with_columns_last(Expr place) const {
+  const size_t columns = dimension_of_columns(*this);
+  return flatten(with_last(columns, unflatten(place, shape)), with_last(columns, shape));
+}
+
+Expr TiledForm::from_columns_last(Expr place) const {
+  const size_t columns = dimension_of_columns(*this);
+  return flatten(with_last_at(columns, unflatten(place, with_last(columns, shape))), shape);
 }
 
 Expr TiledForm::rounded(Expr factor) const {

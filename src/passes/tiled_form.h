@@ -66,8 +66,9 @@ struct TiledForm {
 
   Expr count(Expr TiledDimension::* role) const;
   std::string describe() const;
-  // Of an offset, over the place of an element in the result.
-  bool has_columns_side_by_side(Expr offset, Expr place) const;
+  // The place of an element of the result if its columns were its last dimension, and the inverse of that.
+  Expr with_columns_last(Expr place) const;
+  Expr from_columns_last(Expr place) const;
   // A factor as the tensor cores see it, unless it is split.
   Expr rounded(Expr factor) const;
 };

@@ -92,8 +92,7 @@ void multiply_fragments(Sum* sums, const unsigned (&a)[4], unsigned b0, unsigned
   shim::wait_for_warp();
 }
 
-template <bool kThroughL1 = false>
-void copy_or_clear(void* to, const void* from, bool copies) {
+inline void copy_or_clear(void* to, const void* from, bool copies) {
   shim::CopyQueue& queue = shim::copy_queues[threadIdx.x];
   if (queue.end - queue.first == 256) abort();
   queue.copies[queue.end++ % 256] = {to, copies ? from : nullptr, queue.groups};

@@ -11,6 +11,12 @@ struct Barrier {
   void arrive() { count(1, 0); }
   void arrive_expecting(int expected) { count(1, expected); }
 
+  void arrive_after_copies() {
+    commit_copies();
+    wait_for_copy_groups<0>();
+    arrive();
+  }
+
   void wait(int ended) {
     while (parity == ended) shim::yield();
   }

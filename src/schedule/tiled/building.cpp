@@ -16,6 +16,7 @@ namespace {
 
 // The least float16. It is added to each scaled element but zero, so that none is rounded away.
 constexpr double kLeastHalf = 0x1p-24;
+constexpr int64_t kMostPrefetchedBytes = 8 << 20;
 
 class TiledBuilder {
  public:
@@ -65,11 +66,14 @@ class TiledBuilder {
     } else if (flag_slot) {
       program.condition = less(0, read(*flag_slot, DType::kI32, 0, boolean(true)));
     }
-    program.prefetches_columns = schedule_.is_hopper && schedule_.right == Loading::kStaged &&
-                                 problem_.right.is_fixed && !program.condition &&
-                                 program.tiles->range.high <= 2 * target_.processors;
     program.left = left_operand();
     program.right = right_operand(program.in_registers ? program.in_registers->run : 2);
+    if (schedule_.is_hopper && schedule_.right == Loading::kStaged && problem_.right.is_fixed &&
+        !program.condition && program.tiles->range.high <= 2 * target_.processors) {
+      const Slot& weights = candidate_.slots[program.right.element->payload];
+      program.prefetched_bytes =
+          std::min(weights.count->range.low * size_of(weights.dtype), kMostPrefetchedBytes);
+    }
     candidate_.run.emplace_back(std::move(program));
     if (adding) candidate_.run.emplace_back(sweep_programs(*adding, candidate_.slots, target_)[0]);
     if (problem_.group.epilogue) candidate_.slots[problem_.group.epilogue->slot].count = 1;
@@ -89,11 +93,15 @@ class TiledBuilder {
     const Sweeps& whole = problem_.group.sweeps;
     const Expr total = whole.reductions[0].results[0];
     const int slot = helpers_.add_slot("parts", total->dtype, whole.rows * schedule_.parts);
-    stores = {{slot, tile_.part * whole.rows + whole.row(), total}};
+    const Expr row = whole.row();
+    const bool reorders = form_.columns_are_neighbours;
+    stores = {{slot, tile_.part * whole.rows + (reorders ? form_.with_columns_last(row) : row), total}};
     Sweeps adding = whole;
     adding.columns = schedule_.parts;
+    adding.reductions[0].operands = {total};
+    if (reorders) adding.rewrite(Rewriter().replace(row, form_.from_columns_last(row)));
     adding.reductions[0].operands = {
-        read(slot, total->dtype, adding.column() * whole.rows + whole.row(), boolean(true))};
+        read(slot, total->dtype, adding.column() * whole.rows + row, boolean(true))};
     return adding;
   }
 
@@ -165,8 +173,12 @@ class TiledBuilder {
       taps.emplace(taps.begin(), looked_up(phases, plane % count), looked_up(steps, plane % count));
       plane = plane / count;
     }
-    const Index rows = tile_.rows_at(unflatten(operand.position, {layout_.halo.begin(), layout_.halo.end()}));
+    const Index in_halo = unflatten(operand.position, {layout_.halo.begin(), layout_.halo.end()});
+    const Index rows = tile_.rows_at(in_halo);
     operand.element = tile_.left_at(rows, taps, depth_at(operand.chunk % schedule_.chunks));
+    // Copies pass L1 by, so every block's padding would queue for the same lines of L2.
+    if (operand.loading == Loading::kCopied)
+      operand.element = select(tile_.has_rows(in_halo), operand.element, 0);
     if (row_scales_) operand.element = scaled(operand.element, row_scales_->at(rows[0]));
     return loaded(operand, problem_.left, "rows");
   }
@@ -193,10 +205,13 @@ class TiledBuilder {
     const Expr chunk = tabulated([](const RightChunk& each) { return each.chunk; }) + operand.chunk % stride;
     // See Run in cuda/device/tiled.cuh.
     const Expr place = operand.position;
-    const Expr column = tile_.column_at(place / (4 * run) * (4 * run) + place / 2 % 4 * run +
-                                        place / 8 % (run / 2) * 2 + place % 2);
+    const Expr in_tile =
+        place / (4 * run) * (4 * run) + place / 2 % 4 * run + place / 8 % (run / 2) * 2 + place % 2;
+    const Expr column = tile_.column_at(in_tile);
     operand.element =
         select(less_equal(0, chunk), tile_.right_at(column, taps, depth_at(maximum(chunk, 0))), 0);
+    if (operand.loading == Loading::kCopied)
+      operand.element = select(tile_.has_column(in_tile), operand.element, 0);
     if (column_scales_) operand.element = scaled(operand.element, column_scales_->at(column));
     return loaded(operand, problem_.right, "columns");
   }

@@ -213,6 +213,20 @@ Index TileCoordinates::rows_at(const Index& in_halo) const {
   return rows;
 }
 
+Expr TileCoordinates::has_rows(const Index& in_halo) const {
+  Expr inside = boolean(true);
+  for (size_t each = 0; each < in_halo.size(); ++each) {
+    const RowGroup& group = problem_.row_groups[each];
+    inside =
+        inside & less(row_blocks[each] * schedule_.box[each] + in_halo[each], group.extent + group.reach());
+  }
+  return inside;
+}
+
+Expr TileCoordinates::has_column(Expr in_tile) const {
+  return less(column_block * schedule_.columns + in_tile, problem_.form.count(&TiledDimension::columns));
+}
+
 Expr TileCoordinates::column_at(Expr in_tile) const {
   return minimum(column_block * schedule_.columns + in_tile,
                  problem_.form.count(&TiledDimension::columns) - 1);

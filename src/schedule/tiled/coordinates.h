@@ -48,6 +48,9 @@ class TileCoordinates {
   // The rows and the column at places in the tile. Those past the end repeat the last.
   Index rows_at(const Index& in_halo) const;
   Expr column_at(Expr in_tile) const;
+  // Whether those two had no need to clamp.
+  Expr has_rows(const Index& in_halo) const;
+  Expr has_column(Expr in_tile) const;
 
   // The result's subscripts, given a place along each row group that counts phases if the group has a halo.
   Index subscripts(const Index& places, Expr column) const;

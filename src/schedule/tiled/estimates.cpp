@@ -14,7 +14,8 @@ namespace {
 // All of these are for one multiprocessor.
 constexpr double kClocksPerMicrosecond = 1700;
 constexpr double kSharedBytesPerClock = 128;
-constexpr double kCacheBytesPerClock = 30;
+constexpr double kUsualCacheBytesPerClock = 30;
+constexpr double kCopiedCacheBytesPerClock = 46;
 constexpr double kInstructionsPerClock = 90;
 constexpr double kClocksOfLatency = 1100;
 
@@ -84,16 +85,21 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
   loads.add(problem, schedule.right, problem.right, layout.right,
             static_cast<double>(layout.right_chunks.size()) * schedule.columns);
   const bool computes = schedule.left == Loading::kComputed || schedule.right == Loading::kComputed;
+  const double cache_bytes_per_clock =
+      schedule.left == Loading::kCopied ? kCopiedCacheBytesPerClock : kUsualCacheBytesPerClock;
   const double loading =
-      std::max(loads.cache_bytes / kCacheBytesPerClock,
+      std::max(loads.cache_bytes / cache_bytes_per_clock,
                loads.instructions / kInstructionsPerClock * (schedule.is_specialised ? 2 / together : 1));
   const double waiting =
       computes ? kClocksOfLatency + loading : kClocksOfLatency / std::max(1, schedule.stages - 1);
-  const double draining = !schedule.is_specialised ? 250
-                          : problem.pieces == 2    ? 250.0 / schedule.warpgroups
+  const double draining = !schedule.is_specialised ? (schedule.left == Loading::kCopied ? 400 : 250)
+                          : problem.pieces == 2    ? 250.0 * schedule.row_tiles / schedule.warpgroups
                                                    : 20;
-  const double stage = std::max(overlapped(multiplying, 0.8 * loading),
-                                (std::max(multiplying, waiting) + draining) / together);
+  // One warpgroup seldom keeps up with computing an operand.
+  const double lagging = schedule.is_specialised && computes ? 1.3 : 1;
+  const double stage = lagging * std::max(overlapped(multiplying, 0.8 * loading) +
+                                              (problem.pieces == 2 ? draining / together : 0),
+                                          (std::max(multiplying, waiting) + draining) / together);
 
   const double results = 1.0 * layout.pixels * schedule.columns;
   const auto operations = static_cast<double>(
@@ -127,7 +133,7 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
       schedule.parts > 1 ? target.launch_us + target.microseconds(8 * elements * schedule.parts, 0) : 0;
   const double traffic = problem.left.bytes + problem.right.bytes + stored * elements / efficiency;
   const double through_cache =
-      in_turn * (stages * loads.cache_bytes + results * stored) / kCacheBytesPerClock;
+      in_turn * (stages * loads.cache_bytes + results * stored) / cache_bytes_per_clock;
   return overlapped(std::max(in_turn * tile, through_cache) / kClocksPerMicrosecond,
                     target.microseconds(traffic, 0)) +
          helper_microseconds(problem, schedule.left, problem.left,

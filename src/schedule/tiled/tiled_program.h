@@ -104,8 +104,8 @@ struct TiledProgram {
   std::optional<RegisterEpilogue> in_registers;
   std::optional<SharedEpilogue> in_shared;
   std::optional<ScaledGuard> scaled;
-  Expr condition;                   // If there is one, the kernel does nothing unless it holds.
-  bool prefetches_columns = false;  // They are weights, and there are too few tiles to hide their latency.
+  Expr condition;                // If there is one, the kernel does nothing unless it holds.
+  int64_t prefetched_bytes = 0;  // Of staged weights, where too few tiles would wait for them in turn.
 
   const std::vector<Store>& stores() const {
     return in_shared ? in_shared->sweeps.stores : in_registers->stores;

@@ -66,17 +66,11 @@ INLINE void multiply_fragments(Sum* sums, const unsigned (&a)[4], unsigned b0, u
 #undef MMA
 }
 
-// Starts copying sixteen bytes, or writing as many zeros. Where neighbours in memory go to scattered places,
-// only L1 can make one request of them.
-template <bool kThroughL1 = false>
+// Starts copying sixteen bytes, or writing as many zeros.
 INLINE void copy_or_clear(void* to, const void* from, bool copies) {
-#define COPY(caching)                                                                              \
-  asm volatile("cp.async." caching ".shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), \
-               "l"(from), "r"(copies ? 16 : 0)                                                     \
-               : "memory")
-  if (kThroughL1) COPY("ca");
-  if (!kThroughL1) COPY("cg");
-#undef COPY
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(copies ? 16 : 0)
+               : "memory");
 }
 
 INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }

@@ -96,11 +96,12 @@ struct WarpgroupCores {
   }
 };
 
-// Brings the first tile's weights into L2, even while earlier kernels still run.
-template <class T, class Stages, class Right>
-INLINE void prefetch_columns(Stages stages_of, Right right) {
-  const int stage = threadIdx.x;
-  if (stage < 32 && stage < stages_of(blockIdx.x)) prefetch_in_bulk(right(blockIdx.x, stage), T::kRightBytes);
+// Between them the blocks bring the weights into L2, even while earlier kernels still run.
+INLINE void prefetch_share(const void* weights, int bytes, int blocks) {
+  const int share = (bytes / 16 + blocks - 1) / blocks * 16;
+  const int first = blockIdx.x * share;
+  if (threadIdx.x == 0 && first < bytes)
+    prefetch_in_bulk(static_cast<const char*>(weights) + first, minimum(share, bytes - first));
 }
 
 // A place in the ring of stages.
@@ -121,14 +122,7 @@ INLINE void produce_stages(int tiles, int blocks, Stages stages_of, Left left, R
   using Cores = WarpgroupCores<T>;
   constexpr bool kFills = !T::kLeftIsStaged || !T::kRightIsStaged;
   if (!kFills && !Cores::drives_copies()) return;
-  RingPlace<T::kStages> ring, oldest;
-  int in_flight = 0;
-  const auto hand_over = [&] {
-    publish_shared_memory();
-    Cores::filled(oldest.buffer).arrive();
-    oldest.advance();
-    --in_flight;
-  };
+  RingPlace<T::kStages> ring;
   for (int tile = blockIdx.x; tile < tiles; tile += blocks) {
     const int stages = stages_of(tile);
 #pragma unroll 1
@@ -137,13 +131,18 @@ INLINE void produce_stages(int tiles, int blocks, Stages stages_of, Left left, R
       copy_staged_operands<T, Cores>(tile, stage, ring.buffer, left, right);
       if (!kFills) continue;
       fill_other_operands<T>(tile, stage, ring.buffer, threadIdx.x - T::kWarpgroups * 128, left, right);
-      commit_copies();
-      wait_for_copy_groups<T::kCopiesInFlight>();
-      if (++in_flight > T::kCopiesInFlight) hand_over();
+      if constexpr (T::kOnlyCopies) {
+        Cores::filled(ring.buffer).arrive_after_copies();
+      } else {
+        commit_copies();
+        wait_for_copy_groups<0>();
+        publish_shared_memory();
+        Cores::filled(ring.buffer).arrive();
+      }
     }
   }
+  commit_copies();
   wait_for_copy_groups<0>();
-  while (in_flight > 0) hand_over();
 }
 
 template <class T, class Stages, class Steps, class Finish>
@@ -160,6 +159,7 @@ INLINE void consume_stages(int tiles, int blocks, Stages stages_of, Steps steps,
 #pragma unroll 1
     for (int stage = 0; stage < stages; ++stage, ring.advance()) {
       Cores::filled(ring.buffer).wait(ring.parity);
+      if (T::kOnlyCopies && !(T::kLeftIsStaged && T::kRightIsStaged)) publish_shared_memory();
       Cores::multiply(sums, stage_buffer<T>(ring.buffer), steps);
       if constexpr (T::kIsSplit) {
         release(ring.buffer);
