@@ -121,6 +121,9 @@ def generate(
         if not isinstance(model, str | os.PathLike):
             import torch
 
+            from ._host.tracing_faults import mend_tracing
+
+            mend_tracing()
             if precision is None and backend != "cpu" and (chosen := precision_set_here()) != "match":
                 options["precision"] = chosen
             with torch.no_grad():

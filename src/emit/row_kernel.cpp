@@ -111,7 +111,9 @@ Expr RowKernelWriter::steps_of(const Stretch& columns) const {
 Expr RowKernelWriter::open_steps(const Stretch& columns, const std::string& first, const std::string& last) {
   const Expr step = axis(kStepAxis, steps_of(columns));
   if (context_.is_gpu)
-    code_.line("#pragma unroll{}", schedule_.resident || steps_of(columns)->range.high <= 16 ? "" : " 4");
+    code_.line("#pragma unroll{}", schedule_.resident || steps_of(columns)->range.high <= 16 ? ""
+                                   : lanes_ > 2                                              ? " 4"
+                                                                                             : " 8");
   code_.open(fmt::format("for ({} step = {}; step < {}; ++step)", c_type(columns.count + 2048), first, last));
   code_.bind(step, "step");
   const Expr column = step * schedule_.column_threads + column_thread();

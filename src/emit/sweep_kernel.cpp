@@ -8,6 +8,7 @@
 #include "emit/row_kernel.h"
 #include "emit/sweep_order.h"
 #include "ir/arithmetic.h"
+#include "ir/polynomial.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 
@@ -98,10 +99,11 @@ class SweepKernelWriter : public RowKernelWriter {
     const std::vector<std::string> accumulators =
         uses_subtotals ? declare_accumulators(sweep.reductions, "_here", lanes_) : totals;
 
-    const std::string end = uses_subtotals
-                                ? fmt::format("minimum<{}>(start + {}, {})", c_type(columns.count + 2048),
-                                              kStepsPerSubtotal, count)
-                                : count;
+    const std::string end = !uses_subtotals ? count
+                            : divide_exactly(steps, kStepsPerSubtotal)
+                                ? fmt::format("start + {}", kStepsPerSubtotal)
+                                : fmt::format("minimum<{}>(start + {}, {})", c_type(columns.count + 2048),
+                                              kStepsPerSubtotal, count);
     const Expr inside = open_steps(columns, uses_subtotals ? "start" : "0", end);
     if (!inside.is_constant(1)) code_.line("if (!({})) break;", code_.value(inside));
     LaneLoop loop(code_, context_, lane);

@@ -57,7 +57,7 @@ void check_outputs(const GenerateOptions& options) {
 
 std::vector<Region> compile_to_regions(CompiledCase& compiled, const Target& target,
                                        const GenerateOptions& options, std::string_view suffix) {
-  PassOptions passes{target, options.precision == "ieee"};
+  PassOptions passes{target, options.keeps_roundings()};
   passes.rewrites = &compiled.rewrites;
   int dumped = 0;
   const auto dump = [&](std::string_view stage, const std::string& text) {
@@ -86,7 +86,7 @@ std::vector<CompiledCase> compile_cases(const pt2::Program& program, const std::
     each.graph = pt2::import_program(
         pt2::narrowed(program, sizes.limits),
         {options.may_call_library, target.longest_whole_row(),
-         target.capability == 90 && !target.is_triton && options.precision != "ieee", tf32.convolutions,
+         target.capability == 90 && !target.is_triton && !options.keeps_roundings(), tf32.convolutions,
          tf32.matmuls, loop_kernels(target), target.is_gpu && !target.is_triton});
     each.regions = compile_to_regions(each, target, options,
                                       &sizes == &all.back() ? "" : fmt::format("-case{}", cases.size()));
@@ -109,10 +109,8 @@ Json sizes_to_check(const std::vector<CompiledCase>& cases, const std::vector<Si
   return named;
 }
 
-}  // namespace
-
-Json generate(const GenerateOptions& options, Progress& progress) {
-  const Stopwatch watch;
+// Only a module that is right is written.
+Json attempt(const GenerateOptions& options, const Stopwatch& watch, Progress& progress) {
   ModelSource source(options.model, options.trace);
   if (options.falls_back && source.is_foreign())
     throw input_error("--fallback needs the model's source, which {} lacks", options.model.string());
@@ -205,7 +203,27 @@ Json generate(const GenerateOptions& options, Progress& progress) {
     if (source.is_foreign()) write_file(weights, MappedFile(source.weights()).bytes());
     write_file(options.output, module);
   }
-  Json report = generate_report(findings, watch.seconds());
+  return generate_report(findings, watch.seconds());
+}
+
+bool changes_arithmetic(const Json& report) {
+  return !report["rewrites"].empty() || std::ranges::any_of(report["steps"], [](const Json& step) {
+    const Json cores = step.value("tensor_cores", Json());
+    return cores.is_string() && cores.get<std::string>().starts_with("split");
+  });
+}
+
+}  // namespace
+
+Json generate(const GenerateOptions& options, Progress& progress) {
+  const Stopwatch watch;
+  Json report = attempt(options, watch, progress);
+  if (report["passed"] == false && !options.keeps_roundings() && changes_arithmetic(report)) {
+    progress.note("That missed the bound on the error, so the model's own arithmetic is tried next.");
+    GenerateOptions again = options;
+    again.is_second_attempt = true;
+    report = attempt(again, watch, progress);
+  }
   if (options.report) write_file(*options.report, dump_json(report, 2) + "\n");
   return report;
 }

@@ -21,11 +21,14 @@ struct GenerateOptions {
   std::string precision = "match";
   double budget_seconds = 0;
   bool may_call_library = true;
-  bool checks_the_module = true;  // Off only for a caller that judges the module itself.
+  bool is_second_attempt = false;  // Split products or algebra missed the bound, so neither is used.
+  bool checks_the_module = true;   // Off only for a caller that judges the module itself.
   bool times_the_module = true;
   TraceOptions trace;
   bool falls_back = false;
   Around with_device = at_once;  // See TunerOptions.
+
+  bool keeps_roundings() const { return precision == "ieee" || is_second_attempt; }
 };
 
 // Compiles a model, checks the module against it and times both. The module is written only if it is right,

@@ -213,6 +213,8 @@ std::string arithmetic_notes(const Json& report) {
       text += fmt::format("{} in {} kernel{}; --precision ieee forbids that.\n", what, count,
                           count == 1 ? "" : "s");
   };
+  if (report.value("second_attempt", false))
+    text += "Split products and algebra missed the bound on this model, so neither is used.\n";
   note(count_with("TF32"), "Float32 factors are rounded to TF32");
   note(count_with("split"), "Float32 products are split into narrower ones");
   if (std::ranges::any_of(report["accuracy"],
@@ -291,6 +293,7 @@ Json generate_report(const GenerateFindings& findings, double seconds) {
           {"model", findings.options.model},
           {"module", findings.passed() ? Json(findings.options.output) : Json()},
           {"precision", findings.options.precision},
+          {"second_attempt", findings.options.is_second_attempt},
           {"backend", findings.plan.is_triton() ? "triton"
                       : findings.gpu            ? "cuda"
                                                 : "cpu"},

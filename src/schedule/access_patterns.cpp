@@ -4,13 +4,20 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <set>
+#include <utility>
 
 #include "ir/arithmetic.h"
+#include "ir/interval.h"
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
+#include "ir/shape.h"
 
 namespace fusewright {
 namespace {
+
+constexpr int64_t kBytesThatLeaveTheCache = 4 << 20;
+constexpr int64_t kMostReadsOfStrip = 400;
 
 bool steps_by_one(Expr offset, Expr direction, int64_t distance = 1) {
   const Expr step = substitute(offset, direction, distance) - substitute(offset, direction, 0);
@@ -21,12 +28,40 @@ bool is_large(const Slot& slot, const Sweeps& sweeps) {
   return 8 * slot.count->range.high >= sweeps.rows->range.high * sweeps.columns->range.high;
 }
 
+bool is_vector(Expr offset, Expr direction, int lanes) {
+  const Expr lane = axis(kMaxAxes - 1, lanes);
+  const Expr own = substitute(offset, direction, axis(kMaxAxes - 2, direction[0] / lanes) * lanes + lane);
+  const auto starts_vector = [&](Expr first) {
+    return !first.depends_on(lane) && divide_exactly(first, lanes);
+  };
+  return starts_vector(own - lane) || starts_vector(own + lane - (lanes - 1));
+}
+
+// The constants that the row is split by, as its own divisors.
+std::set<int64_t> radices_of_row(const Sweeps& sweeps) {
+  std::set<int64_t> radices;
+  for (const Expr expr : post_order(sweeps.expressions())) {
+    if (!expr.is(Op::kFloorDiv) && !expr.is(Op::kMod)) continue;
+    const bool is_inner = expr[0].is(Op::kFloorDiv) && expr[0][0] == sweeps.row();
+    if (expr[0] != sweeps.row() && !is_inner) continue;
+    const int64_t radix = (is_inner ? expr[0][1] * expr[1] : expr[1]).as_integer().value_or(0);
+    if (radix > 1 && divide_exactly(sweeps.rows, radix)) radices.insert(radix);
+  }
+  return radices;
+}
+
 Contiguity contiguity_along(Expr direction, const Sweeps& sweeps, const std::vector<Slot>& slots) {
   Contiguity found;
+  int64_t largest = 0;
   const auto weigh = [&](const Slot& slot, Expr offset) {
     if (!offset.depends_on(direction) || !steps_by_one(offset, direction)) return;
     found.bytes += static_cast<double>(slot.count->range.high) * size_of(slot.dtype);
     if (is_large(slot, sweeps)) found.narrowest = std::min(found.narrowest, size_of(slot.dtype));
+    if (slot.count->range.high < largest) return;
+    if (std::exchange(largest, slot.count->range.high) < slot.count->range.high) found.widest_vector = 1;
+    while (found.widest_vector < 16 && direction->range.high + 1 >= 2 * found.widest_vector &&
+           is_vector(offset, direction, 2 * found.widest_vector))
+      found.widest_vector *= 2;
   };
   for (const Expr access : find_all(Op::kRead, sweeps.expressions()))
     weigh(slots[access->payload], access[0]);
@@ -47,10 +82,8 @@ AccessPattern::AccessPattern(const Sweeps& sweeps, const std::vector<Slot>& slot
   either_may_win = columns > 1 && rows > 1 && (columns <= 32 || 4 * fewer >= more);
   std::vector<int> reads(slots.size());
   for (const Expr access : find_all(Op::kRead, sweeps.expressions())) {
-    const Expr lane = axis(kMaxAxes - 1, 4);
-    const Expr first = substitute(access[0], sweeps.row(), axis(kMaxAxes - 2, sweeps.rows) * 4 + lane) - lane;
-    const bool is_vector = !first.depends_on(lane) && divide_exactly(first, 4);
-    reads[access->payload] += is_large(slots[access->payload], sweeps) && !is_vector ? 1 : 0;
+    const bool is_scalar = rows < 4 || !is_vector(access[0], sweeps.row(), 4);
+    reads[access->payload] += is_large(slots[access->payload], sweeps) && is_scalar ? 1 : 0;
   }
   reads_windows = std::ranges::any_of(reads, [](int count) { return count > 3; });
   const auto is_later = [&](Expr value) { return value->has_variable && value.depends_on(sweeps.column()); };
@@ -92,6 +125,56 @@ Sweeps in_tiles(const Sweeps& sweeps, int64_t stride, const std::vector<int>& ru
   const Expr down = minimum(place[1] + rest / tiles_across * tile[1], extents[1] - 1);
   tiled.rewrite(Rewriter().replace(sweeps.row(), down * stride + across * runs[0] + tiled.row() % runs[0]));
   return tiled;
+}
+
+std::optional<int64_t> broadcast_period(const Sweeps& sweeps, const std::vector<Slot>& slots) {
+  if (sweeps.columns != 1 || sweeps.scatters) return std::nullopt;
+  for (const Expr access : find_all(Op::kRead, sweeps.expressions())) {
+    const int64_t period =
+        access[0].is(Op::kMod) && access[0][0] == sweeps.row() ? access[0][1].as_integer().value_or(0) : 0;
+    if (period * size_of(slots[access->payload].dtype) >= kBytesThatLeaveTheCache &&
+        divide_exactly(sweeps.rows, period))
+      return period;
+  }
+  return std::nullopt;
+}
+
+int rows_sharing_broadcast(const Sweeps& sweeps, int64_t period) {
+  const int64_t repeats = sweeps.rows->range.high / period;
+  return static_cast<int>(ceil_divide(repeats, ceil_divide(repeats, 64)));
+}
+
+std::optional<Sweeps> in_strips(const Sweeps& sweeps, int height) {
+  if (sweeps.columns != 1 || sweeps.scatters || !sweeps.reductions.empty()) return std::nullopt;
+  const auto reads_in = [](const Sweeps& some) {
+    return std::ssize(find_all(Op::kRead, some.expressions()));
+  };
+  const int64_t reads = reads_in(sweeps);
+  if (reads < 3 || reads * height > kMostReadsOfStrip) return std::nullopt;
+  std::set<int64_t> radices = radices_of_row(sweeps);
+  if (const auto rows = sweeps.rows.as_integer()) radices.insert(*rows);
+  for (auto next = radices.begin(); next != radices.end() && std::next(next) != radices.end(); ++next) {
+    const int64_t width = *next;
+    const int64_t lines = *std::next(next) / width;
+    if (*std::next(next) % width != 0 || lines < height || width < 32) continue;
+    // Clamped here, the first line of a strip would hide that its neighbours' windows overlap.
+    const Expr image = axis(kMaxAxes - 1, sweeps.rows / (width * lines));
+    const Expr first = axis(kMaxAxes - 2, lines - height + 1);
+    const Expr across = axis(kMaxAxes - 3, width);
+    const Shape extents = {sweeps.rows / (width * lines), ceil_div(Expr(lines), height), width};
+    Sweeps strips{.rows = element_count(extents)};
+    for (int line = 0; line < height; ++line) {
+      Sweeps own = sweeps;
+      own.rewrite(Rewriter().replace(sweeps.row(), (image * lines + first + line) * width + across));
+      strips.stores.insert(strips.stores.end(), own.stores.begin(), own.stores.end());
+    }
+    if (reads_in(strips) > 7 * height * reads / 10) continue;
+    Index place = unflatten(strips.row(), extents);
+    place[1] = minimum(place[1] * height, lines - height);
+    strips.rewrite(Rewriter().replace(Index{image, first, across}, place));
+    return strips;
+  }
+  return std::nullopt;
 }
 
 int power_of_two_above(int64_t count) {

@@ -13,7 +13,8 @@ namespace fusewright {
 // Of the accesses whose neighbouring elements lie in some direction.
 struct Contiguity {
   double bytes = 0;
-  int narrowest = 16;  // The smallest element among the large buffers.
+  int narrowest = 16;     // The smallest element among the large buffers.
+  int widest_vector = 1;  // How many lanes the largest buffer's accesses are aligned neighbours for.
 };
 
 struct AccessPattern {
@@ -34,6 +35,14 @@ std::optional<int64_t> transposed_stride(const Sweeps& sweeps, const std::vector
 // outwards, `runs` says how far to go across, then down, then across, and so on. A tile that overhangs
 // repeats the edge; the first run must not.
 Sweeps in_tiles(const Sweeps& sweeps, int64_t stride, const std::vector<int>& runs);
+
+// For a map that reads a large operand again and again, as a batch does its weights: that operand's length.
+std::optional<int64_t> broadcast_period(const Sweeps& sweeps, const std::vector<Slot>& slots);
+int rows_sharing_broadcast(const Sweeps& sweeps, int64_t period);
+
+// The same map with each row doing `height` rows that lie above one another in an image. Nothing unless their
+// windows overlap enough to save many reads. A strip that would overhang moves up.
+std::optional<Sweeps> in_strips(const Sweeps& sweeps, int height);
 
 int power_of_two_above(int64_t count);
 double log_distance(double a, double b);

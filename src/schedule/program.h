@@ -41,6 +41,7 @@ struct TileSchedule {
 struct TileProgram {
   Sweeps sweeps;
   TileSchedule schedule;
+  int stacked_rows = 1;  // That lie far apart, and are visited together for what they both read.
 };
 
 // How a skinny contraction's activations reach the tensor cores.

@@ -28,6 +28,7 @@ class Proposals {
         columns_(sweeps.columns->range.high),
         pattern_(sweeps, slots),
         transposed_stride_(transposed_stride(sweeps, slots)),
+        broadcast_period_(broadcast_period(sweeps, slots)),
         size_(std::ssize(post_order(sweeps.expressions()))) {}
 
   std::vector<SweepProgram> ranked() {
@@ -43,6 +44,7 @@ class Proposals {
       }
     }
     if (transposed_stride_) propose_transposing_maps();
+    if (target_.is_gpu && !transposed_stride_) propose_reusing_maps();
     std::ranges::stable_sort(proposals_, {}, &std::pair<double, SweepProgram>::first);
     std::vector<SweepProgram> programs;
     for (auto& [distance, program] : proposals_) {
@@ -62,6 +64,9 @@ class Proposals {
     int lanes = std::min(16 / contiguity.narrowest, size_ > 400 ? 2 : 8);
     while (lanes > 1 && !divide_exactly(extent, lanes)) lanes /= 2;
     if (lanes == 1) return {{1, 0}};
+    // Lanes that are read one by one only scatter a warp's accesses.
+    if (contiguity.bytes > 0 && contiguity.widest_vector == 1)
+      return {{lanes, 1.4}, {lanes / 2, 0.6}, {1, 0}};
     return {{lanes, 0}, {lanes / 2, 0.9}, {1, 1.9}};
   }
 
@@ -81,7 +86,8 @@ class Proposals {
           if (repeats > 2 * wanted_repeats ||
               (repeats > 1 && rows_ / lanes / repeats < int64_t{threads} * target_.processors))
             continue;
-          propose(distance + 0.5 * log_distance(threads, 256) + 0.7 * log_distance(repeats, wanted_repeats),
+          propose(distance + (pattern_.reads_windows ? 0.9 : 0.5) * log_distance(threads, 256) +
+                      0.7 * log_distance(repeats, wanted_repeats),
                   {.lanes = lanes, .row_threads = threads, .repeats = repeats});
         }
       }
@@ -109,7 +115,8 @@ class Proposals {
       for (int threads = 1; threads <= std::min(1024, power_of_two_above(vectors)); threads *= 2) {
         if (threads < 32 && vectors > 16 * threads) continue;
         const double trips = static_cast<double>(ceil_divide(vectors, threads));
-        const double fit = 0.4 * log_distance(trips, 4) + (threads == 1024 ? 0.5 : 0) +
+        const double fit = 0.4 * log_distance(trips, 4) +
+                           (threads == 1024 || (threads == 512 && pattern_.sweeps_again) ? 0.5 : 0) +
                            0.6 * underfill(static_cast<double>(rows_) * threads);
         for (const int block : {128, 256}) {
           const int row_threads =
@@ -157,6 +164,27 @@ class Proposals {
     propose_tiles(0, {lanes, down, 32 / down, 4, 2}, 256);
     propose_tiles(0.4, {lanes, down, 32 / down, 4, 4}, 512);
     propose_tiles(0.6, {lanes, 1, 4, 32, 2}, 256);
+  }
+
+  // Orders in which what one row has read serves others too, from registers or from the cache.
+  void propose_reusing_maps() {
+    const auto lanes_for = [&](Expr extent) {
+      return pattern_.reads_windows ? 1 : gpu_lane_choices(extent, pattern_.by_rows)[0].first;
+    };
+    if (broadcast_period_) {
+      const int lanes = lanes_for(*broadcast_period_);
+      const std::vector runs = {lanes, 1, 1024, rows_sharing_broadcast(sweeps_, *broadcast_period_)};
+      proposals_.push_back(
+          {-0.1, {in_tiles(sweeps_, *broadcast_period_, runs), {.lanes = lanes, .row_threads = 256}, runs}});
+    }
+    for (const int height : {2, 4, 8}) {
+      const std::optional<Sweeps> strips = in_strips(sweeps_, height);
+      if (!strips) continue;
+      const int lanes = lanes_for(strips->rows);
+      const double distance = 0.3 * log_distance(height * lanes, lanes > 1 ? 16 : 5) - 0.3 +
+                              underfill(static_cast<double>(strips->rows->range.high) / lanes / 2);
+      proposals_.push_back({distance, {*strips, {.lanes = lanes, .row_threads = 256}, {1, height}}});
+    }
   }
 
   bool is_small() const { return !target_.is_gpu && rows_ * columns_ * size_ < 100'000; }
@@ -218,6 +246,7 @@ class Proposals {
   const int64_t columns_;
   const AccessPattern pattern_;
   const std::optional<int64_t> transposed_stride_;
+  const std::optional<int64_t> broadcast_period_;
   const int64_t size_;
   double handicap_ = 0;
   std::vector<std::pair<double, SweepProgram>> proposals_;

@@ -60,13 +60,23 @@ std::vector<TileProgram> tile_programs(const Sweeps& sweeps, const std::vector<S
     if (stride % side == 0)
       programs.push_back({in_tiles(sweeps, stride, {side, side}).folded_into_columns(side), {side, side, 4}});
   }
+  if (const auto period = broadcast_period(sweeps, slots); period && *period % 1024 == 0) {
+    const int stack = rows_sharing_broadcast(sweeps, *period);
+    programs.push_back({in_tiles(sweeps, *period, {1024, stack}), {1024, 1, 4}, stack});
+  }
+  for (const int height : {4, 8}) {
+    const std::optional<Sweeps> strips = in_strips(sweeps, height);
+    if (strips && strips->rows->range.high >= 1024 * target.processors)
+      programs.push_back({*strips, {256, 1, 4}, height});
+  }
   for (const auto& [handicap, tile] : ranked) programs.push_back({sweeps, tile});
   return programs;
 }
 
 std::string describe(const TileProgram& program) {
-  return fmt::format("tile={}x{} warps={}", program.schedule.rows, program.schedule.columns,
-                     program.schedule.warps);
+  return fmt::format("tile={}x{} warps={}{}", program.schedule.rows, program.schedule.columns,
+                     program.schedule.warps,
+                     program.stacked_rows > 1 ? fmt::format(" stacked={}", program.stacked_rows) : "");
 }
 
 }  // namespace fusewright

@@ -1,6 +1,10 @@
 #include "toolchain/nvrtc.h"
 
+#include <cstdio>
+#include <cstdlib>
+#include <future>
 #include <memory>
+#include <thread>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -10,6 +14,28 @@ namespace fusewright {
 namespace {
 
 using Program = struct OpaqueProgram*;
+
+constexpr std::chrono::seconds kLongestCompilation{90};
+
+// NVRTC cannot be interrupted, so a thread that it does not return is abandoned. The process must then end
+// without destroying what that thread still uses.
+std::string within_time_limit(std::function<std::string()> compile) {
+  std::packaged_task<std::string()> task(std::move(compile));
+  std::future<std::string> result = task.get_future();
+  std::thread thread(std::move(task));
+  if (result.wait_for(kLongestCompilation) == std::future_status::ready) {
+    thread.join();
+    return result.get();
+  }
+  thread.detach();
+  ::on_exit(
+      [](int status, void*) {
+        std::fflush(nullptr);
+        std::_Exit(status);
+      },
+      nullptr);
+  throw internal_error("NVRTC did not finish a kernel in {} s", kLongestCompilation.count());
+}
 
 // NVRTC opens its built-ins by bare name, which finds a wheel's copy only if that is already loaded.
 SharedLibrary open_with_builtins(const Path& path) {
@@ -56,7 +82,9 @@ std::string Nvrtc::version() const {
 
 std::string Nvrtc::compile(const std::string& source, const std::string& architecture) const {
   const std::string key = fmt::format("{} {}\n{}", version(), architecture, source);
-  return read_file(cached_file("cubins", key, [&] { return run_compiler(source, architecture); }));
+  return read_file(cached_file("cubins", key, [&] {
+    return within_time_limit([=, *this] { return run_compiler(source, architecture); });
+  }));
 }
 
 std::string Nvrtc::run_compiler(const std::string& source, const std::string& architecture) const {

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <deque>
 #include <map>
+#include <mutex>
 
 #include "base/checksum.h"
 #include "base/error.h"
@@ -26,23 +27,30 @@ constexpr double kCandidatesPerSecond = 2;  // Of budget, in one batch: the core
 // No kernel moves more than this share of the memory bus's peak.
 constexpr double kReachableBandwidth = 0.92;
 
-// Fills the cache that the trial worker compiles from. What the compiler refuses becomes a trial's fault.
-void compile_together(const std::vector<const Plan*>& plans, const TunerOptions& options) {
+using Refusals = std::map<const Plan*, std::string>;
+
+// Fills the cache that the trial worker compiles from, and notes what the compiler refuses.
+void compile_together(const std::vector<const Plan*>& plans, const TunerOptions& options,
+                      Refusals& refusals) {
   const PlanCompiler compile = options.device.compiler();
+  std::mutex mutex;
   parallel_for_each(plans.size(), [&](size_t each) {
     try {
       compile(*plans[each]);
     } catch (const Error& error) {
       if (error.fault() != Fault::kInternal) throw;
+      const std::lock_guard lock(mutex);
+      refusals[plans[each]] = error.what();
     }
   });
 }
 
 class Search {
  public:
-  Search(const TunerOptions& options, TrialWorker& worker, const Group& group)
+  Search(const TunerOptions& options, TrialWorker& worker, Refusals& refusals, const Group& group)
       : options_(options),
         worker_(worker),
+        refusals_(refusals),
         group_(group),
         candidates_(candidates_for(group, options.target)),
         reference_(reference_for(group,
@@ -75,7 +83,7 @@ class Search {
       const bool is_settled = best_us() < INFINITY &&
                               (is_at_floor || watch.seconds() > seconds || trials_.size() < plans_.size());
       if (is_settled || plans_.size() == candidates_.size()) break;
-      compile_together(next_batch(), options_);
+      compile_together(next_batch(), options_, refusals_);
     }
     retime_finalists();
     return std::move(trials_);
@@ -93,8 +101,9 @@ class Search {
   }
 
   Trial measured(size_t candidate, int runs) {
-    TrialResult result;
-    options_.quietly([&] { result = worker_.try_candidate(plans_[candidate], runs); });
+    TrialResult result{refusals_[&plans_[candidate]]};
+    if (result.fault.empty())
+      options_.quietly([&] { result = worker_.try_candidate(plans_[candidate], runs); });
     return {candidates_[candidate].name, result.time_us, result.fault};
   }
 
@@ -117,6 +126,7 @@ class Search {
 
   const TunerOptions& options_;
   TrialWorker& worker_;
+  Refusals& refusals_;
   const Group& group_;
   std::vector<Candidate> candidates_;
   const Reference reference_;
@@ -162,13 +172,15 @@ void measure_in_waves(const std::vector<Kind*>& kinds, const TunerOptions& optio
   TrialWorker worker(options.device);
   for (size_t done = 0; done < kinds.size() && seconds_left > 0;) {
     const Stopwatch compiling;
+    Refusals refusals;
     std::deque<Search> wave;
     std::vector<const Plan*> plans;
     while (done + wave.size() < kinds.size() &&
            std::ssize(plans) < kPlansOfAWavePerCore * (usable_cores() - 1) + 1)
       plans = concatenated(
-          plans, wave.emplace_back(options, worker, *kinds[done + wave.size()]->example).first_batch());
-    compile_together(plans, options);
+          plans,
+          wave.emplace_back(options, worker, refusals, *kinds[done + wave.size()]->example).first_batch());
+    compile_together(plans, options, refusals);
     // What has been compiled is worth a share of the budget as it stood before.
     const double seconds_per_us = seconds_left / unmeasured_us;
     seconds_left -= compiling.seconds();

@@ -1,6 +1,8 @@
 """Failures, sorted by whose fault they are."""
 
 import contextlib
+import functools
+import importlib.util
 import os
 import sysconfig
 import traceback
@@ -16,10 +18,17 @@ class HostError(Exception):
         self.kind = kind
 
 
+@functools.cache
+def library_folders() -> tuple[str, ...]:
+    """PyTorch's is among them wherever it was installed, as by `pip install --target`."""
+    torch = importlib.util.find_spec("torch")
+    own = [Path(__file__).parents[1], *([Path(torch.origin).parents[1]] if torch and torch.origin else [])]
+    standard = (sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
+    return tuple(os.path.join(folder, "") for folder in (*own, *standard))
+
+
 def is_users_file(name: str) -> bool:
-    ours = str(Path(__file__).parents[1])
-    libraries = (sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
-    return os.path.isfile(name) and not name.startswith((ours, *libraries)) and "site-packages" not in name
+    return os.path.isfile(name) and not name.startswith(library_folders()) and "site-packages" not in name
 
 
 def describe(error: BaseException) -> str:

@@ -20,6 +20,7 @@ from .. import tf32
 from ..errors import HostError, blaming_user, is_users_file
 from ..model_files import ModelFile
 from ..references import copied, tensors_in
+from ..tracing_faults import mend_tracing
 from .attributes import assignments_in, is_attribute, state_attributes
 from .sizes import FreeSizes, example_extent, places_of, resized
 
@@ -128,6 +129,7 @@ def tracing_inputs(model_file: ModelFile, device: torch.device) -> list[Any]:
 def trace(
     model_file: ModelFile, model: torch.nn.Module, inputs: list[Any], sizes: FreeSizes
 ) -> torch.export.ExportedProgram:
+    mend_tracing()
     dimensions: dict[int, dict[int, Any]] = {}
     for size in sizes:
         free = torch.export.Dim(size["name"], min=size["low"], max=size["high"])

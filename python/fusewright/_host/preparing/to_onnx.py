@@ -9,6 +9,7 @@ import torch
 
 from ..errors import HostError, blaming_user
 from ..generating.exporting import TRACING_ADVICE
+from ..tracing_faults import mend_tracing
 from . import sparse
 from .flat_model import FlatModel, Tensors
 
@@ -66,6 +67,7 @@ def traced(
             dimensions[name][dimension] = free
             if inputs[name].shape[dimension] == 1:  # PyTorch takes a size of 1 to be fixed.
                 inputs[name] = torch.cat([inputs[name]] * 2, dimension)
+    mend_tracing()
     shapes = (tuple(dimensions.values()),) if sizes else None
     with (
         blaming_user(f"{path}: Model.forward cannot be traced", TRACING_ADVICE),

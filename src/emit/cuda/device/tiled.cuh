@@ -54,6 +54,7 @@ INLINE const char* place_in_operand(const char* operand, int chunk_start, int ro
 // Multiplies with mma.sync, and copies staged operands with cp.async.
 template <class T>
 struct WarpCores {
+  static INLINE int hidden(int stages) { return stages; }
   static INLINE void start() {}
   static INLINE void publish() {}
   static INLINE void wait_for_staged(int, int) {}
@@ -120,7 +121,7 @@ template <class T, class Cores, class Stages, class Left, class Right, class Ste
 INLINE void multiply_in_lockstep(Stages stages_of, Left left, Right right, Steps steps, Finish finish) {
   constexpr int kAhead = T::kStages > 1 ? T::kStages - 1 : 1;
   const int tile = blockIdx.x;
-  const int stages = stages_of(tile);
+  const int stages = Cores::hidden(stages_of(tile));
   Cores::start();
 #pragma unroll 1
   for (int stage = 0; stage < kAhead; ++stage) {

@@ -21,6 +21,12 @@ struct WarpgroupCores {
     publish_shared_memory();
   }
 
+  // NVRTC 13 can take forever over a loop of wgmma whose length it knows.
+  static INLINE int hidden(int stages) {
+    if (T::kStages > 1) pin(stages);
+    return stages;
+  }
+
   static INLINE void publish() { publish_shared_memory(); }
 
   static INLINE void expect_staged(int buffer) {

@@ -31,6 +31,7 @@ class Model(nn.Module):
             self.pointwise(image).min(1).values,
             self.narrow(pixels.permute(0, 3, 1, 2)),
             self.linear(a).sigmoid(),
+            F.max_pool2d(b.mT, 3, stride=1, padding=1),
             a.mT @ b,
             c @ c.mT,
             c[:, :128] @ c[:40, 8:].mT,
