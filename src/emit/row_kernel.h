@@ -35,6 +35,7 @@ class RowKernelWriter {
   virtual void write_row() = 0;
 
   Expr lane_of(const Stretch& columns) const { return schedule_.along_columns ? columns.lane() : row_lane_; }
+  Expr column_thread() const;
   Expr steps_of(const Stretch& columns) const;
   // Opens the loop over one thread's steps, and gives the condition that a step is in range.
   Expr open_steps(const Stretch& columns, const std::string& first, const std::string& last);
@@ -65,7 +66,6 @@ class RowKernelWriter {
   Expr write_gpu_blocks();
   Expr write_cpu_blocks();
   void enter_row(const Stretch& rows);
-  Expr column_thread() const;
 };
 
 EmittedKernel emit_scan_kernel(const SweepProgram& program, const KernelContext& context);

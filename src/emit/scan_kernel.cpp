@@ -2,6 +2,7 @@
 // threads that share the row, combines them with what came before, and stores them.
 
 #include "base/text.h"
+#include "emit/c_syntax.h"
 #include "emit/lane_loop.h"
 #include "emit/row_kernel.h"
 #include "ir/arithmetic.h"
@@ -30,7 +31,15 @@ class ScanKernelWriter : public RowKernelWriter {
     const std::vector<std::string> so_far =
         declare_accumulators(own.reductions, "_so_far", schedule_.along_columns ? 1 : lanes_);
     code_.hoist(own.expressions(), {lane, column});
+    const std::vector<std::pair<Expr, std::string>> ahead = declare_reads_ahead(own, columns);
     const Expr inside = open_steps(columns, "0", code_.operand(steps_of(columns)));
+    for (const auto& [access, name] : ahead) {
+      const std::string now = code_.fresh(code_.stem(access->payload) + "now");
+      code_.line("const auto {} = {};", now, name);
+      code_.line("{} = {};", name, read_at_step(access, columns, axis(kStepAxis, steps_of(columns)) + 1));
+      const std::string place = LaneLoop(code_, context_, lane).place_in_vector(access[0]);
+      code_.bind(access, from_storage(access->stored, fmt::format("{}[{}]", now, place)));
+    }
     const std::string if_inside = inside.is_constant(1) ? "" : fmt::format("if ({})", code_.value(inside));
     const std::vector<std::string> here = declare_accumulators(own.reductions, "_here", lanes_);
     const std::vector<std::string> in_lane = subscripted(here, lane == 0 ? "0" : "lane");
@@ -49,6 +58,28 @@ class ScanKernelWriter : public RowKernelWriter {
     LaneLoop(code_, context_, lane).write({}, own.stores);
     code_.close();
     code_.close();
+  }
+
+  std::string read_at_step(Expr access, const Stretch& columns, Expr step) {
+    const Expr column = step * schedule_.column_threads + column_thread();
+    return LaneLoop(code_, context_, lane_of(columns))
+        .vector_read(substitute(access, axis(kColumnAxis, columns.count), column),
+                     less(column, columns.count));
+  }
+
+  // Where a step has barriers, its vectors are asked for during the one before.
+  std::vector<std::pair<Expr, std::string>> declare_reads_ahead(const Sweeps& own, const Stretch& columns) {
+    std::vector<std::pair<Expr, std::string>> ahead;
+    if (!schedule_.along_columns || schedule_.column_threads <= 32 || steps_of(columns)->range.high < 2)
+      return ahead;
+    const LaneLoop loop(code_, context_, lane_of(columns));
+    for (const Expr access : find_all(Op::kRead, own.reductions[0].operands)) {
+      if (!loop.is_vector(access) || access[0]->reads_memory || !access[1].is_constant(1)) continue;
+      const std::string& name =
+          ahead.emplace_back(access, code_.fresh(code_.stem(access->payload) + "ahead")).second;
+      code_.line("auto {} = {};", name, read_at_step(access, columns, 0));
+    }
+    return ahead;
   }
 
   void scan_each_lane(const std::vector<std::string>& here, const std::vector<std::string>& so_far) {

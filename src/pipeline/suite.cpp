@@ -115,7 +115,12 @@ class SuiteRun {
                    {"message", why_none.value_or("there is no solution for it")}};
     Progress quiet;
     evaluation.implementation = solution.value_or("");
-    if (solution) report = evaluate(evaluation, queue_, quiet);
+    try {
+      if (solution) report = evaluate(evaluation, queue_, quiet);
+    } catch (const Error& error) {
+      if (error.fault() == Fault::kInput) throw;
+      report = {{"verdict", verdict::kNotJudged}, {"message", error.what()}};
+    }
     if (!generated.is_null()) report["generated"] = facts_of_module(generated);
     // A failure must still be counted in its class.
     if (!report.contains("class")) report.update(classify(problem.file, suite_.options, queue_));

@@ -192,12 +192,26 @@ class Proposals {
   void propose_gpu_columns() {
     for (const auto& [lanes, distance] : gpu_lane_choices(sweeps_.rows, pattern_.by_rows)) {
       const int64_t vectors = rows_ / lanes;
-      for (const auto& [across, down] :
-           {std::pair{256, 1}, {64, 1}, {128, 2}, {64, 4}, {32, 8}, {16, 16}, {8, 32}, {32, 32}, {8, 128}}) {
+      for (const auto& [across, down] : {std::pair{256, 1},
+                                         {64, 1},
+                                         {128, 2},
+                                         {64, 4},
+                                         {32, 8},
+                                         {16, 16},
+                                         {8, 32},
+                                         {32, 32},
+                                         {8, 128},
+                                         {512, 1},
+                                         {1024, 1}}) {
         if (down > 1 && (down > columns_ / 2 || sweeps_.scans)) continue;
         const double blocks = static_cast<double>(ceil_divide(vectors, across));
         const double spread = std::max(0.0, std::log2(2 * target_.processors / blocks));
-        propose_with_residency(0.5 * distance + 0.1 * std::log2(down) + 0.5 * spread +
+        // Where rows are not aligned, each end of a block's run wastes part of a cache line.
+        const double ends = pattern_.by_rows.widest_vector == 1 && rows_ > 2048 * target_.processors
+                                ? 0.5 * log_distance(across * lanes, 2048)
+                            : across > 256 ? 0.3
+                                           : 0;
+        propose_with_residency(0.5 * distance + 0.1 * std::log2(down) + 0.5 * spread + ends +
                                    0.5 * underfill(static_cast<double>(vectors) * down),
                                {false, lanes, across, down});
       }

@@ -92,9 +92,10 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
                loads.instructions / kInstructionsPerClock * (schedule.is_specialised ? 2 / together : 1));
   const double waiting =
       computes ? kClocksOfLatency + loading : kClocksOfLatency / std::max(1, schedule.stages - 1);
-  const double draining = !schedule.is_specialised ? (schedule.left == Loading::kCopied ? 400 : 250)
-                          : problem.pieces == 2    ? 250.0 * schedule.row_tiles / schedule.warpgroups
-                                                   : 20;
+  const double draining = !schedule.is_specialised
+                              ? (schedule.left == Loading::kCopied ? 250 + 0.1 * multiplying : 250)
+                          : problem.pieces == 2 ? 250.0 * schedule.row_tiles / schedule.warpgroups
+                                                : 20;
   // One warpgroup seldom keeps up with computing an operand.
   const double lagging = schedule.is_specialised && computes ? 1.3 : 1;
   const double stage = lagging * std::max(overlapped(multiplying, 0.8 * loading) +

@@ -284,7 +284,8 @@ def overwrote_an_earlier_output(outputs: list[torch.Tensor]) -> bool:
         this.held.clear()
     this.held.extend((output, fingerprint(output)) for output in outputs)
     while len(this.held) > len(outputs) and (
-        len(this.held) > HELD_OUTPUTS * len(outputs) or sum(t.nbytes for t, _ in this.held) > HELD_BYTES
+        len(this.held) > HELD_OUTPUTS * len(outputs)
+        or sum(t.untyped_storage().nbytes() for t, _ in this.held) > HELD_BYTES  # A view holds all of it.
     ):
         this.held.popleft()
     return changed
