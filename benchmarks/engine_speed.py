@@ -119,7 +119,7 @@ def main() -> None:
         are_ready = {case: peer.stdout and peer.stdout.readline() for case, peer in peers.items()}
         print("model | precision | ms | peer's ms | speed-up | cosine | built in s | loads in s")
         for case in cases:
-            peer_ms = float(peers[case].communicate("\n")[0]) if are_ready.get(case) else None
+            peer_ms = float(peers[case].communicate("\n")[0].split()[-1]) if are_ready.get(case) else None
             if error := builds[case].exception():
                 print(f"{case}: {error}")
                 continue

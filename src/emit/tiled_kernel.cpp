@@ -289,8 +289,8 @@ class TiledKernelWriter {
     write_function("column_scale = [=](int column)", {{epilogue.any_column, "column"}}, guard.column_scale);
     write_function("term = [=](int row, int column, int k)",
                    {{epilogue.row, "row"}, {epilogue.any_column, "column"}, {guard.k, "k"}}, guard.term);
-    code_.line("finish_split<Tiling>(sums, {}, row_scale, column_scale, term, store);",
-               code_.value(guard.k[0]));
+    code_.line("finish_split<Tiling, {}>(sums, {}, row_scale, column_scale, term, store);",
+               guard.has_exact_zeros, code_.value(guard.k[0]));
   }
 
   void write_finish(const SharedEpilogue& epilogue) {

@@ -20,6 +20,7 @@ namespace {
 constexpr size_t kMostExpressions = 2500;
 constexpr size_t kMostOperands = 48;
 constexpr int kSiblingsSearched = 6;
+constexpr int64_t kLongestReductionInTile = 256;
 constexpr int64_t kLargestPreparedConstant = 64 << 20;
 
 // A group while it grows. Its reads and stores name the graph's values, and it stores all that it makes.
@@ -33,6 +34,7 @@ struct OpenGroup {
   std::optional<MatrixForm> matrix;
   std::optional<TiledForm> tiled;
   std::optional<AttentionForm> attention;
+  bool pools_tiles = false;  // It may yet join a convolution's kernel. See passes/tile_epilogues.h.
 };
 
 // Turns loads into flat reads, or into the value itself where the group makes it. Fails if the group makes
@@ -169,9 +171,17 @@ class Fuser {
       open_[next].contraction = contraction;
       open_[next].matrix = matrix;
       open_[next].tiled = tiled;
+      open_[next].pools_tiles =
+          node.kind == NodeKind::kMap && open_.contains(feeder) && pools(open_[next], open_[feeder]);
     }
     regions_.push_back(std::move(region));
     settle(next);
+  }
+
+  static bool pools(const OpenGroup& reader, const OpenGroup& source) {
+    return source.tiled && source.tiled->arithmetic != Arithmetic::kSplit &&
+           !source.tiled->columns_are_neighbours &&
+           2 * reader.sweeps.rows->range.high <= source.sweeps.rows->range.high;
   }
 
   OpenGroup started_by(const Node& node) const {
@@ -251,6 +261,8 @@ class Fuser {
       return "only elementwise work can follow a matmul in its kernel";
     if (sweeps.scans && !(is_map && results == sweeps.rows * sweeps.columns))
       return "only elementwise work can follow a scan in its kernel";
+    if (group.pools_tiles && steps->range.high > kLongestReductionInTile)
+      return "it spans several of the convolution's tiles";
     const char* misplaced = "it reads elements that other rows of that kernel make";
 
     if (results == sweeps.rows && (is_map || steps == sweeps.columns)) {

@@ -6,6 +6,7 @@
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 #include "passes/products.h"
+#include "passes/quantise.h"
 #include "passes/simplify.h"
 
 namespace fusewright {
@@ -42,6 +43,12 @@ void narrow_products(Graph& graph, DType dtype) {
         std::ranges::any_of(loaded->operands, [](Expr subscript) { return subscript->reads_memory; })) {
       is_chosen[loaded->payload] = true;
     }
+  }
+  // An activation that becomes codes may also be needed as it is, such as by a residual sum.
+  for (const Node& node : graph.nodes) {
+    if (node.origins.empty() || node.origins.back().op != kQuantiseOrigin) continue;
+    for (const ValueId operand : operands_of(node))
+      is_chosen[operand] = is_chosen[operand] || graph.values[operand].kind == ValueKind::kComputed;
   }
   for (const GraphOutput& output : graph.outputs) is_chosen[output.value] = false;
 

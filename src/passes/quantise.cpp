@@ -32,7 +32,7 @@ class Quantiser {
     const Expr body = promote(change(graph_.load(source, axes), axes), dtype);
     const ValueId value =
         graph_.add_value({.name = graph_.values[source].name + ".int8", .dtype = dtype, .shape = shape});
-    added_.push_back({.results = {value}, .body = {body}, .origins = {{"quantise", layer.name}}});
+    added_.push_back({.results = {value}, .body = {body}, .origins = {{kQuantiseOrigin, layer.name}}});
     return graph_.load(value, loaded->operands);
   }
 

@@ -12,6 +12,9 @@
 
 namespace fusewright {
 
+// The operator that a Map which makes codes is said to come from.
+inline constexpr const char* kQuantiseOrigin = "quantise";
+
 struct Int8Layer {
   std::string name;
   size_t node;

@@ -35,6 +35,9 @@ Target Target::through_triton() const {
   return target;
 }
 
-int64_t Target::longest_whole_row() const { return kLongestRowOfOneBlock * largest_cluster; }
+// Two blocks of a cluster share a multiprocessor's registers, and each needs some for other things.
+int64_t Target::longest_whole_row() const {
+  return largest_cluster == 1 ? kLongestRowOfOneBlock : kLongestRowOfOneBlock * largest_cluster * 13 / 16;
+}
 
 }  // namespace fusewright

@@ -17,9 +17,10 @@ namespace fusewright {
 namespace {
 
 constexpr int64_t kBytesThatLeaveTheCache = 4 << 20;
+constexpr int64_t kLongestNearStep = 4;  // As a pool's stride is.
 constexpr int64_t kMostReadsOfStrip = 400;
 
-bool steps_by_one(Expr offset, Expr direction, int64_t distance = 1) {
+bool steps_by_one(Expr offset, Expr direction, int64_t distance) {
   const Expr step = substitute(offset, direction, distance) - substitute(offset, direction, 0);
   return step == 1 || step == -1;
 }
@@ -54,8 +55,11 @@ Contiguity contiguity_along(Expr direction, const Sweeps& sweeps, const std::vec
   Contiguity found;
   int64_t largest = 0;
   const auto weigh = [&](const Slot& slot, Expr offset) {
-    if (!offset.depends_on(direction) || !steps_by_one(offset, direction)) return;
-    found.bytes += static_cast<double>(slot.count->range.high) * size_of(slot.dtype);
+    const int64_t step =
+        (substitute(offset, direction, 1) - substitute(offset, direction, 0)).as_integer().value_or(0);
+    if (!offset.depends_on(direction) || step == 0 || std::abs(step) > kLongestNearStep) return;
+    found.bytes +=
+        static_cast<double>(slot.count->range.high) * size_of(slot.dtype) / static_cast<double>(step * step);
     if (is_large(slot, sweeps)) found.narrowest = std::min(found.narrowest, size_of(slot.dtype));
     if (slot.count->range.high < largest) return;
     if (std::exchange(largest, slot.count->range.high) < slot.count->range.high) found.widest_vector = 1;

@@ -206,9 +206,10 @@ class Proposals {
         if (down > 1 && (down > columns_ / 2 || sweeps_.scans)) continue;
         const double blocks = static_cast<double>(ceil_divide(vectors, across));
         const double spread = std::max(0.0, std::log2(2 * target_.processors / blocks));
-        // Where rows are not aligned, each end of a block's run wastes part of a cache line.
-        const double ends = pattern_.by_rows.widest_vector == 1 && rows_ > 2048 * target_.processors
-                                ? 0.5 * log_distance(across * lanes, 2048)
+        // Where rows are not aligned, each end of a block's run wastes part of a cache line, unless the
+        // blocks are so large that neighbours keep pace and share it.
+        const bool is_ragged = pattern_.by_rows.widest_vector == 1 && rows_ > 2048 * target_.processors;
+        const double ends = is_ragged      ? (across * down < 1024 || lanes == 1 ? 1.5 : 0)
                             : across > 256 ? 0.3
                                            : 0;
         propose_with_residency(0.5 * distance + 0.1 * std::log2(down) + 0.5 * spread + ends +

@@ -24,7 +24,10 @@ ZipArchive::ZipArchive(const Path& path) : file_(path) {
                        cause != nullptr ? cause : "unreadable entry");
   };
   archive_read_support_format_zip_seekable(reader.get());
-  if (archive_read_open_memory(reader.get(), bytes.data(), bytes.size()) != ARCHIVE_OK) throw damaged();
+  // libarchive's checksum of a block goes wrong from 4 GiB on.
+  constexpr size_t kLargestBlock = 1 << 30;
+  if (archive_read_open_memory2(reader.get(), bytes.data(), bytes.size(), kLargestBlock) != ARCHIVE_OK)
+    throw damaged();
 
   size_t inflation_left = bytes.size() * kMaxInflation + kInflationAllowance;
   archive_entry* entry = nullptr;

@@ -72,6 +72,13 @@ struct ErrorSums {
     return a == b || (a != a && b != b) || (finite(a) && finite(b));
   }
 
+  // Whether the value is the infinity that the truth rounds to, or all but does.
+  FUSEWRIGHT_EITHER_SIDE static bool overflows_alike(double value, double truth, ElementFormat format) {
+    if (finite(value) || !(value * truth > 0)) return false;
+    const int first_exponent_beyond = 1 << (8 * format.bytes - format.mantissa_bits - 2);
+    return fabs(truth) >= ldexp(1 - ldexp(1.0, -format.mantissa_bits), first_exponent_beyond);
+  }
+
   FUSEWRIGHT_EITHER_SIDE void add(const ComparedArrays& arrays, long long index) {
     if (arrays.format.mantissa_bits == 0) {
       const auto value = element_bits(arrays.value, index, arrays.format.bytes);
@@ -84,7 +91,9 @@ struct ErrorSums {
     const double value = float_element(arrays.value, index, arrays.format);
     const double eager = float_element(arrays.eager, index, arrays.format);
     const double truth = float_element(arrays.truth, index, arrays.truth_format);
-    if (!alike(value, eager) && !alike(value, truth) && mismatches++ == 0) first_mismatch = index;
+    const bool follows =
+        alike(value, eager) || alike(value, truth) || overflows_alike(value, truth, arrays.format);
+    if (!follows && mismatches++ == 0) first_mismatch = index;
     if (!finite(value) || !finite(eager) || !finite(truth)) return;
     value_squares += (value - truth) * (value - truth);
     eager_squares += (eager - truth) * (eager - truth);

@@ -131,10 +131,18 @@ class TiledBuilder {
     return guard;
   }
 
+  // Staging has time to see that no element is rounded away. Triangular and sparse operands need that.
+  bool has_exact_zeros() const {
+    return schedule_.left == Loading::kStaged && schedule_.right == Loading::kStaged;
+  }
+
   Expr scaled(Expr element, Expr scale) const {
     const Expr product = element * inverse_of_scale(scale);
-    if (form_.arithmetic == Arithmetic::kSplit) return product;
-    return select(equal(element, 0), element, product + real(kLeastHalf, DType::kF32));
+    if (form_.arithmetic == Arithmetic::kScaled)
+      return select(equal(element, 0), element, product + real(kLeastHalf, DType::kF32));
+    const Expr least = real(kLeastHalf, DType::kF32);
+    const Expr vanishes = less(math("fabs", product), least) & logical_not(equal(element, 0));
+    return has_exact_zeros() ? select(vanishes, select(less(element, 0), -least, least), product) : product;
   }
 
   SplitGuard split_guard(const RegisterEpilogue& epilogue) {
@@ -148,7 +156,7 @@ class TiledBuilder {
     const Expr term = tile_.left_at({row}, {}, tile_.first_depth() + k) *
                       tile_.right_at(column, {}, tile_.first_depth() + k);
     return {row_scales_->at(row), column_scales_->at(column), with_guarded_reads({term}, candidate_.slots)[0],
-            k};
+            k, has_exact_zeros()};
   }
 
   Expr depth_at(Expr chunk) const {

@@ -45,6 +45,7 @@ struct SplitGuard {
   Expr column_scale;
   Expr term;  // Of the sum, exactly, over `k` too.
   Expr k;
+  bool has_exact_zeros;
 };
 
 // See unscale_and_doubt() in cuda/device/tiled.cuh.

@@ -31,6 +31,9 @@ TEST(Comparison, NonFiniteValuesFollowEagerOrTheTruth) {
   EXPECT_FALSE(compare_floats({NAN}, {1}, {1}).passed());
   EXPECT_FALSE(compare_floats({-INFINITY}, {INFINITY}, {INFINITY}).passed());
   EXPECT_FALSE(compare_floats({0}, {NAN}, {NAN}).passed());
+  EXPECT_TRUE(compare_floats({-INFINITY}, {NAN}, {-4e38}).passed());
+  EXPECT_FALSE(compare_floats({INFINITY}, {NAN}, {-4e38}).passed());
+  EXPECT_FALSE(compare_floats({INFINITY}, {NAN}, {3e38}).passed());
 }
 
 TEST(Comparison, ReadsEveryNarrowFloatExactly) {

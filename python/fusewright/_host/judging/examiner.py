@@ -224,7 +224,8 @@ def send_inputs(peer: int, state_names: dict[str, str], seed: int) -> dict[str, 
     room = needed + min(max(needed, 8 * largest_input), 64 << 20) + 4096
     this.order = this.sender.send(peer, [*study.inputs.tensors, *state], room)
     if this.device.type == "cuda":
-        gpu_memory.release_if_short(3 * needed + 16 * study.most_elements)
+        # An operator may have temporaries as large as its inputs, which no one sees.
+        gpu_memory.release_if_short(max(3 * needed + 16 * study.most_elements, 4 * largest_input))
     rest = {
         "frame": study.inputs.frame,
         "state": list(state_names.values()),

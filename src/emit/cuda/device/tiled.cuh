@@ -184,7 +184,7 @@ INLINE void finish_in_registers(const Sums<T>& sums, Store store) {
 
 // A scale is negative if its row's smallest elements lose digits, which matters only to a sum that is itself
 // tiny. It is -inf, and the sums are NaN, if the row cannot be split at all. The warp makes both kinds again.
-template <class T, class RowScale, class ColumnScale, class Term, class Store>
+template <class T, bool kHasExactZeros, class RowScale, class ColumnScale, class Term, class Store>
 INLINE void finish_split(const Sums<T>& sums, int depth, RowScale row_scale, ColumnScale column_scale,
                          Term term, Store store) {
   static_assert(Run<T>::kCount <= 64);
@@ -216,8 +216,10 @@ INLINE void finish_split(const Sums<T>& sums, int depth, RowScale row_scale, Col
   u64 doubts = 0;
   unrolled<Run<T>::kCount>([&](int number) {
     const Run<T> run{number, int(threadIdx.x)};
-    float least = fabsf(run.sum(sums, 0));
-    unrolled<T::kRun>([&](int lane) { least = minimum(least, fabsf(run.sum(sums, lane))); });
+    float least = smallest_sure;
+    unrolled<T::kRun>([&](int lane) {
+      if (!kHasExactZeros || run.sum(sums, lane) != 0) least = minimum(least, fabsf(run.sum(sums, lane)));
+    });
     doubts |= u64(!(least >= smallest_sure)) << number;
   });
   for (u64 left = doubts; left != 0; left &= left - 1) {
