@@ -113,8 +113,9 @@ class Reorderer {
   void run() {
     for (Node& node : graph_.nodes) reorder(node);
     for (size_t value = 0; value < is_chosen_.size(); ++value) {
-      Shape& shape = graph_.values[value].shape;
-      if (is_chosen_[value] && !is_convolved_[value]) shape = with_last(1, shape);
+      if (!is_chosen_[value] || is_convolved_[value]) continue;
+      graph_.values[value].shape = with_last(1, graph_.values[value].shape);
+      graph_.values[value].name += kChannelsLastSuffix;
     }
     add_nodes_before_readers(graph_, std::move(added_));
   }
@@ -127,8 +128,8 @@ class Reorderer {
       Value value = graph_.values[source];
       const Shape shape = with_last(dimension, value.shape);
       const Index in_source = with_last_at(dimension, axes_over(shape));
-      copy->second =
-          graph_.add_value({value.name + ".last", ValueKind::kComputed, value.dtype, shape, value.range});
+      copy->second = graph_.add_value({value.name + std::string(kChannelsLastSuffix), ValueKind::kComputed,
+                                       value.dtype, shape, value.range});
       added_.push_back(
           {.results = {copy->second}, .body = {graph_.load(source, in_source)}, .origins = {{"copy"}}});
     }

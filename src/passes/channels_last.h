@@ -1,10 +1,14 @@
 #pragma once
 
 #include <functional>
+#include <string_view>
 
 #include "ir/graph.h"
 
 namespace fusewright {
+
+// It ends the name of each value that has been reordered.
+inline constexpr std::string_view kChannelsLastSuffix = ".channels_last";
 
 // Stores the images that lie between two convolutions on tensor cores with their channels last, so that one
 // writes them from its registers, and the other copies them sixteen bytes at a time. Inputs and outputs keep

@@ -71,6 +71,21 @@ double top_k_agreement(const Array& result, const Array& reference, int64_t k) {
   return total;
 }
 
+Array with_channels_second(const Array& image) {
+  Array ordered = image;
+  if (image.shape.size() < 3) return ordered;
+  std::rotate(ordered.shape.begin() + 1, ordered.shape.end() - 1, ordered.shape.end());
+  const int64_t size = size_of(image.dtype), channels = image.shape.back();
+  const int64_t pixels =
+      std::reduce(image.shape.begin() + 1, image.shape.end() - 1, int64_t{1}, std::multiplies());
+  for (int64_t each = 0; each < std::ssize(image.bytes) / size; ++each) {
+    const int64_t pixel = each / channels % pixels, first = each - each % (channels * pixels);
+    std::copy_n(&image.bytes[each * size], size,
+                &ordered.bytes[(first + each % channels * pixels + pixel) * size]);
+  }
+  return ordered;
+}
+
 Array sorted_by_coordinates(const Array& rows, const Array& coordinates) {
   if (coordinates.shape.size() != 2 || rows.shape.empty() || rows.shape[0] != coordinates.shape[0] ||
       rows.bytes.empty())

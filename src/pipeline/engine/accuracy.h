@@ -35,6 +35,9 @@ class Accuracy {
 // their sum.
 double top_k_agreement(const Array& result, const Array& reference, int64_t k);
 
+// An image whose channels are last, in PyTorch's order.
+Array with_channels_second(const Array& image);
+
 // The rows, in the order of their coordinates.
 Array sorted_by_coordinates(const Array& rows, const Array& coordinates);
 

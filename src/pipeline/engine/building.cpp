@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "measure/host/python_host.h"
+#include "passes/channels_last.h"
 #include "passes/passes.h"
 #include "pipeline/assembly.h"
 #include "support/parallel.h"
@@ -103,7 +104,8 @@ void expose_stored_taps(EngineProgram& program, const std::set<std::string>& tap
   for (const Step& step : plan.run) {
     for (const int index : step.buffers) {
       Buffer& buffer = plan.buffers[index];
-      if (buffer.role != BufferRole::kTemporary || !taps.contains(buffer.name) ||
+      if (buffer.role != BufferRole::kTemporary ||
+          !taps.contains(replace_all(buffer.name, kChannelsLastSuffix, "")) ||
           std::ranges::count(program.outputs, buffer.name, &EngineOutput::name) > 0) {
         continue;
       }

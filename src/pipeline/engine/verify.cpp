@@ -7,6 +7,7 @@
 #include "import/npz/npz.h"
 #include "import/onnx/importer.h"
 #include "package/engine_archive.h"
+#include "passes/channels_last.h"
 #include "pipeline/engine/accuracy.h"
 #include "pipeline/engine/reference.h"
 #include "runtime/manifest.h"
@@ -92,6 +93,10 @@ class BuildVerifier {
     build["first_divergence"] = nullptr;
     for (const Json& tap : reference_.notes.value("taps", Json::array())) {
       const std::string name = onnx::kTapPrefix + tap.get<std::string>();
+      for (Arrays& frame : results_) {
+        if (const auto stored = frame.extract(name + std::string(kChannelsLastSuffix)))
+          frame.emplace(name, with_channels_second(stored.mapped()));
+      }
       if (!results_[0].contains(name)) continue;
       Json scores = scores_of(name);
       scores["name"] = tap;

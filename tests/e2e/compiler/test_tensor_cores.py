@@ -35,7 +35,8 @@ def test_images_between_convolutions_are_copied_with_their_channels_last(run_on_
     source = load(models / "image_layouts.py")
     torch.manual_seed(0)
     model, inputs = source.Model(), source.get_inputs()
-    schedules, results = run_on_host(model, inputs, ["specialised", "halos=2", "chunks=8"])
+    free = [{0: torch.export.Dim("batch", min=1, max=40)}]
+    schedules, results = run_on_host(model, inputs, ["specialised", "halos=2", "chunks=8"], free, [2])
     assert sum("copied/staged" in each for each in schedules) >= 3 * 4
     truths = model.double()(inputs[0].double())
     for ours in results:

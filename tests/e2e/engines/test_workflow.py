@@ -223,6 +223,15 @@ def test_kernels_compile_for_a_jetson_that_is_not_here(built, fusewright, cuda_h
     assert "was not run" in fusewright("verify", built.folder / "reference.npz", "int8.tgz", status=2).stderr
 
 
+def test_a_tap_whose_channels_are_last_says_so(fusewright):
+    prepare(fusewright, Path(__file__).parents[3] / "examples/classifier.py", "--taps", "all")
+    options = ("--arch-spec", "cuda-sm80", "--budget", 0)
+    outputs = compile_model(fusewright, *options, precision="fp16")["builds"][0]["outputs"]
+    shapes = {each["name"]: each["shape"] for each in outputs}
+    assert shapes["tap:features.0.2.channels_last"] == [4, 32, 32, 32]
+    assert shapes["tap:features.1.2.channels_last"] == [4, 16, 16, 64]
+
+
 @pytest.mark.gpu
 def test_on_a_gpu(built, fusewright):
     for name in ("model.onnx", "model.npz", "reference.npz"):

@@ -29,5 +29,5 @@ def get_inputs():
     v[0] *= 1e-20
     v[2, 69, 3] = math.inf
     q[3, 7, 1] = math.nan
-    k[4, 64:] = v[4, :64] = 0
+    k[4, 64:] = v[4, 64:] = 0
     return [[[torch.randn(1, 140, 3 * 72)], [q, k, v, torch.randn(65, 70)]]]
