@@ -2,8 +2,8 @@
 
     python benchmarks/engine_speed.py resnet50 mobilenet vit bert [--batches 1 32] [--int8 resnet50-32]
 
-Both times are the median wall time of a run whose inputs are on the device. The peer is in float16 with channels
-last. Other options go to `fusewright compile`.
+Both times are the median wall time of a run whose inputs are on the device. The peer is in float16 with
+channels last. Other options go to `fusewright compile`.
 """
 
 import argparse

@@ -1,10 +1,10 @@
 """Times a sparse backbone's fp16 engine on the GPU, beside gathers, matmuls and a scatter in PyTorch.
 
-    fusewright prepare benchmarks/models/lidar_backbone.py --onnx-out m.onnx --npz-out m.npz --reference-out r.npz
-    python benchmarks/sparse_speed.py m.onnx m.npz
+    python benchmarks/sparse_speed.py MODEL.onnx INPUTS.npz
 
-Only `prepare` needs spconv. Both times are median wall times, tables included. The engine is scored against the
-peer in float32. Other options go to `fusewright compile`.
+`fusewright prepare benchmarks/models/lidar_backbone.py` makes those files, and only that needs spconv. Both
+times are median wall times, tables included. The engine is scored against the peer in float32. Other options
+go to `fusewright compile`.
 """
 
 import argparse
@@ -108,9 +108,8 @@ def main() -> None:
         verified = subprocess.run([PROGRAM, "verify", reference, engine, "--json"], stdout=subprocess.PIPE)
     build = json.loads(verified.stdout)["builds"][0]
     print(f"{torch.cuda.get_device_name()}: cosine {build['outputs'][0]['cosine']:.7f}")
-    print(
-        f"engine {build['benchmark']['p50_ms']:.2f} ms, PyTorch {run_peer(graph, inputs, torch.float16, 11)[1]:.2f} ms"
-    )
+    peer_ms = run_peer(graph, inputs, torch.float16, 11)[1]
+    print(f"engine {build['benchmark']['p50_ms']:.2f} ms, PyTorch {peer_ms:.2f} ms")
     for layer in sorted(build["layers"], key=lambda each: -each["mean_ms"])[:20]:
         print(f"  {layer['mean_ms']:.3f} ms  {layer['kernel']}  {layer['layer']}")
 
