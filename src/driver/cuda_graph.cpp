@@ -87,8 +87,8 @@ std::unique_ptr<Graph> Graph::record(Stream& stream, const std::function<void()>
     check(driver->begin_capture(stream, kRecordsThisThread), "recording launches");
     launches();
     is_whole = true;
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): a real fault shows when the launches are made singly.
+  } catch (const Error&) {
+    is_whole = false;  // A real fault shows when the launches are made singly.
   }
   const Stream recorder = std::exchange(stream, given);
   if (driver == nullptr || recorder == given) return nullptr;

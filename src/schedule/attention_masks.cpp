@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kFirstCornerAxis = 59;
 
-struct Masked {
+struct MaskedScore {
   Expr is_seen;
   Expr value;  // Undefined if it is never seen.
 };
@@ -19,23 +19,23 @@ bool is_positive_factor(Expr expr) {
   return expr.is(Op::kConstant) && expr.as_double() > 1e-15 && expr.as_double() < 1e15;
 }
 
-Masked without_mask(Expr score) {
-  const Masked hidden = {boolean(false), undefined(score->dtype)};
+MaskedScore without_mask(Expr score) {
+  const MaskedScore hidden = {boolean(false), undefined(score->dtype)};
   if (score.is_constant(-INFINITY)) return hidden;
   if (score.is(Op::kSelect)) {
-    const Masked a = without_mask(score[1]);
-    const Masked b = without_mask(score[2]);
+    const MaskedScore a = without_mask(score[1]);
+    const MaskedScore b = without_mask(score[2]);
     return {a.is_seen == b.is_seen ? a.is_seen : (score[0] & a.is_seen) | (logical_not(score[0]) & b.is_seen),
             select(score[0], a.value, b.value)};
   }
   const bool keeps_infinity = score.is(Op::kAdd) || score.is(Op::kSub) || score.is(Op::kRound) ||
                               (score.is(Op::kMul) && is_positive_factor(score[1]));
   if (!keeps_infinity) return {boolean(true), score};
-  const Masked a = without_mask(score[0]);
+  const MaskedScore a = without_mask(score[0]);
   if (a.is_seen.is_constant(0)) return hidden;
   if (score.is(Op::kRound)) return {a.is_seen, cast(a.value, score->stored)};
   if (!score.is(Op::kAdd)) return {a.is_seen, binary(score->op, a.value, score[1])};
-  const Masked b = without_mask(score[1]);
+  const MaskedScore b = without_mask(score[1]);
   if (b.is_seen.is_constant(0)) return hidden;
   return {a.is_seen & b.is_seen, a.value.is_constant(0)   ? b.value
                                  : b.value.is_constant(0) ? a.value
@@ -127,7 +127,7 @@ class BoundsFinder {
 }  // namespace
 
 ScoreParts::ScoreParts(Expr score) {
-  const Masked masked = without_mask(score);
+  const MaskedScore masked = without_mask(score);
   is_seen = masked.is_seen;
   unscaled = masked.value;
   if (unscaled.is(Op::kMul) && is_positive_factor(unscaled[1])) {

@@ -24,7 +24,7 @@ def library_folders() -> tuple[str, ...]:
     torch = importlib.util.find_spec("torch")
     own = [Path(__file__).parents[1], *([Path(torch.origin).parents[1]] if torch and torch.origin else [])]
     standard = (sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
-    return tuple(os.path.join(folder, "") for folder in (*own, *standard))
+    return tuple(f"{folder}{os.sep}" for folder in (*own, *standard))
 
 
 def is_users_file(name: str) -> bool:
