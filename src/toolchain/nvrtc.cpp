@@ -15,15 +15,18 @@ namespace {
 
 using Program = struct OpaqueProgram*;
 
-constexpr std::chrono::seconds kLongestCompilation{90};
+// A kernel takes about a second, and a busy machine may take many times that.
+std::chrono::seconds time_limit_for(const std::string& source) {
+  return std::chrono::seconds(30 + source.size() / 500);
+}
 
 // NVRTC cannot be interrupted, so a thread that it does not return is abandoned. The process must then end
 // without destroying what that thread still uses.
-std::string within_time_limit(std::function<std::string()> compile) {
+std::string within_time_limit(std::chrono::seconds limit, std::function<std::string()> compile) {
   std::packaged_task<std::string()> task(std::move(compile));
   std::future<std::string> result = task.get_future();
   std::thread thread(std::move(task));
-  if (result.wait_for(kLongestCompilation) == std::future_status::ready) {
+  if (result.wait_for(limit) == std::future_status::ready) {
     thread.join();
     return result.get();
   }
@@ -34,7 +37,7 @@ std::string within_time_limit(std::function<std::string()> compile) {
         std::_Exit(status);
       },
       nullptr);
-  throw internal_error("NVRTC did not finish a kernel in {} s", kLongestCompilation.count());
+  throw internal_error("NVRTC did not finish a kernel in {} s", limit.count());
 }
 
 // NVRTC opens its built-ins by bare name, which finds a wheel's copy only if that is already loaded.
@@ -83,7 +86,8 @@ std::string Nvrtc::version() const {
 std::string Nvrtc::compile(const std::string& source, const std::string& architecture) const {
   const std::string key = fmt::format("{} {}\n{}", version(), architecture, source);
   return read_file(cached_file("cubins", key, [&] {
-    return within_time_limit([=, *this] { return run_compiler(source, architecture); });
+    return within_time_limit(time_limit_for(source),
+                             [=, *this] { return run_compiler(source, architecture); });
   }));
 }
 

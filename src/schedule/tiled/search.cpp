@@ -94,12 +94,11 @@ class TiledSearch {
 
   // Staged weights may not take much more room than they did, or their bytes would be the cost.
   std::vector<Loading> loadings_for(const FactorTraits& traits, Expr lines, bool is_windowed) const {
-    const double staged_bytes =
-        static_cast<double>(max_elements({lines, problem_.form.count(&TiledDimension::batches)}) *
-                            problem_.deepest * problem_.pieces * 16 / problem_.lanes);
+    const int64_t staged_bytes = max_elements({lines, problem_.form.count(&TiledDimension::batches)}) *
+                                 problem_.deepest * problem_.pieces * 16 / problem_.lanes;
     if (traits.is_fixed && !is_windowed) return {Loading::kStaged};
     if (traits.can_be_copied) return {Loading::kCopied};
-    if (is_windowed || staged_bytes > 5 * traits.bytes) return {Loading::kComputed};
+    if (is_windowed || static_cast<double>(staged_bytes) > 5 * traits.bytes) return {Loading::kComputed};
     return {Loading::kStaged, Loading::kComputed};
   }
 
