@@ -1,5 +1,6 @@
 """Times engines of seeded models on the GPU, beside torch.compile with freezing, replayed from a CUDA graph.
 
+    pip install torchvision transformers
     python benchmarks/engine_speed.py resnet50 mobilenet vit bert [--batches 1 32] [--int8 resnet50-32]
 
 Both times are the median wall time of a run whose inputs are on the device. The peer is in float16 with

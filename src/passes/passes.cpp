@@ -24,20 +24,17 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
     };
   };
 
+  const bool is_cuda = options.target.is_gpu && !options.target.is_triton;
   const TiledFinder find_tiled = [&](const Node& node) {
-    const bool is_cuda = options.target.is_gpu && !options.target.is_triton;
     return is_cuda ? find_tiled_form(graph, node, !options.keeps_roundings) : std::nullopt;
   };
   const MatrixFinder find_matrix = [&](const Node& node) {
-    const Target& target = options.target;
-    return target.is_gpu && !target.is_triton
-               ? std::nullopt
-               : find_matrix_form(graph, node, target.is_triton, !options.keeps_roundings);
+    return is_cuda ? std::nullopt
+                   : find_matrix_form(graph, node, options.target.is_triton, !options.keeps_roundings);
   };
 
   stage("import", remove_dead_nodes);
-  if (options.target.is_gpu && !options.target.is_triton)
-    stage("attention", [&](Graph&) { find_attention(graph, options.keeps_roundings); });
+  if (is_cuda) stage("attention", [&](Graph&) { find_attention(graph, options.keeps_roundings); });
   stage("algebra", [&](Graph&) {
     if (options.keeps_roundings) return;
     const std::vector<AlgebraicRewrite> rewrites = apply_algebra(graph, options.target);
@@ -54,8 +51,7 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
     inline_maps(graph, options.target, is_tiled);
     simplify_functions(graph);
   });
-  if (options.target.is_gpu && !options.target.is_triton)
-    stage("layout", [&](Graph&) { put_channels_last(graph, is_tiled); });
+  if (is_cuda) stage("layout", [&](Graph&) { put_channels_last(graph, is_tiled); });
   stage("split", [&](Graph&) {
     split_reductions(graph, options.target, [&, find = contraction_finder()](const Node& node) {
       return find(node) || find_matrix(node) || find_tiled(node);

@@ -28,7 +28,7 @@ struct SweepSchedule {
 struct SweepProgram {
   Sweeps sweeps;
   SweepSchedule schedule;
-  std::vector<int> tile_runs;  // That the rows have been reordered by. See in_tiles().
+  std::vector<int> tile_runs;  // That the rows have been reordered by. See in_tiles() and in_strips().
 };
 
 // The tile that one instance of a Triton kernel works on. Triton lays it over the threads.

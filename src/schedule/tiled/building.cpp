@@ -98,7 +98,6 @@ class TiledBuilder {
     stores = {{slot, tile_.part * whole.rows + (reorders ? form_.with_columns_last(row) : row), total}};
     Sweeps adding = whole;
     adding.columns = schedule_.parts;
-    adding.reductions[0].operands = {total};
     if (reorders) adding.rewrite(Rewriter().replace(row, form_.from_columns_last(row)));
     adding.reductions[0].operands = {
         read(slot, total->dtype, adding.column() * whole.rows + row, boolean(true))};
