@@ -8,10 +8,10 @@
 #include "emit/c_syntax.h"
 #include "emit/kernel.h"
 #include "emit/lane_loop.h"
-#include "emit/serial_sweeps.h"
+#include "emit/thread_grid.h"
+#include "emit/tiled_epilogue.h"
 #include "ir/arithmetic.h"
 #include "ir/interval.h"
-#include "ir/rewrite.h"
 #include "ir/shape.h"
 #include "plan/overlap.h"
 
@@ -19,29 +19,6 @@ namespace fusewright {
 namespace {
 
 constexpr int kMostValuesInFlight = 40;  // For a thread that computes an operand.
-
-int extent_of(Expr counter) { return static_cast<int>(counter->range.high) + 1; }
-
-// Threads laid over two counters, the first of which neighbouring threads differ in.
-struct ThreadGrid {
-  int across;
-  int down;
-
-  // The one that leaves the fewest idle, of those where at least `least` neighbours stay together. Of equals,
-  // the narrowest in which a thread has no more than `wanted` turns across.
-  static ThreadGrid over(int threads, int first, int second, int least, int wanted = 0) {
-    ThreadGrid best{threads, 1};
-    const auto turns = [&](ThreadGrid grid) {
-      return ceil_divide(first, grid.across) * ceil_divide(second, grid.down);
-    };
-    for (int across = threads - least; across >= least; across -= least) {
-      const bool wins_ties = ceil_divide(first, across) <= wanted;
-      if (threads % across == 0 && turns({across, threads / across}) < turns(best) + (wins_ties ? 1 : 0))
-        best = {across, threads / across};
-    }
-    return best;
-  }
-};
 
 class TiledKernelWriter {
  public:
@@ -51,7 +28,7 @@ class TiledKernelWriter {
         slots_(concatenated(context.slots, {Slot{"totals", DType::kF32, 1}})),
         context_{context.name, context.comment, true, context.symbol_count, slots_},
         code_(slots_),
-        sum_type_(is_float(program.operand_type) ? "float" : "int") {}
+        sum_type_(program.sum_type()) {}
 
   EmittedKernel write() {
     code_.line("using Tiling = {}_tiling;", context_.name);
@@ -64,16 +41,12 @@ class TiledKernelWriter {
     open_function("stages_of", "");
     code_.line("return int({});", code_.value(program_.stages));
     code_.close(";");
-    write_operand("left", program_.left, program_.layout.zeros);
+    program_.mapped ? write_mapped(*program_.mapped)
+                    : write_operand("left", program_.left, program_.layout.zeros);
     write_operand("right", program_.right, -1);
-    write_steps();
+    program_.coded ? write_coded_steps(*program_.coded) : write_steps();
     open_function("finish", ", Sums<Tiling>& sums");
-    std::vector<Store> stores = program_.stores();
-    if (program_.scaled) {
-      write_unscaling(*program_.scaled);
-      stores.push_back(program_.scaled->doubt);
-    }
-    program_.in_shared ? write_finish(*program_.in_shared) : write_finish(*program_.in_registers);
+    write_tiled_epilogue(code_, context_, program_);
     code_.close(";");
     if (schedule_.is_specialised) {
       code_.line("multiply_specialised<Tiling>({}, stages_of, left, right, steps, finish);",
@@ -83,13 +56,20 @@ class TiledKernelWriter {
                  schedule_.is_hopper ? "WarpgroupCores" : "WarpCores");
     }
 
+    std::vector<Store> stores = program_.stores();
+    if (program_.scaled) stores.push_back(program_.scaled->doubt);
+    if (program_.mapped) stores.push_back({program_.mapped->maps_slot});
     context_.comment = tiling_text() + context_.comment;
     EmittedKernel emitted =
-        wrap_as_kernel(code_, stores, 128 * (schedule_.warpgroups + schedule_.is_specialised), context_, 1,
-                       schedule_.resident_blocks);
+        wrap_as_kernel(code_, stores, 128 * (schedule_.warpgroups + schedule_.is_specialised), context_,
+                       schedule_.is_paired ? 2 : 1, schedule_.resident_blocks);
     std::vector<std::string>& headers = emitted.kernel.headers;
-    headers.insert(headers.end(), {"cuda/device/fragments.cuh", "cuda/device/tiled.cuh"});
+    headers.insert(headers.end(),
+                   {"cuda/device/fragments.cuh", "cuda/device/tiled.cuh", "cuda/device/tiled_epilogues.cuh"});
+    if (program_.summary()) headers.emplace_back("cuda/device/tiled_summaries.cuh");
+    if (program_.coded) headers.emplace_back("cuda/device/tiled_coded.cuh");
     if (schedule_.is_hopper) headers.insert(headers.end(), {kHopperHeader, "cuda/device/tiled_hopper.cuh"});
+    if (program_.mapped) headers.emplace_back("cuda/device/tensor_maps.cuh");
     emitted.blocks = program_.blocks;
     emitted.shared_bytes = program_.layout.shared_bytes(schedule_);
     return emitted;
@@ -103,10 +83,10 @@ class TiledKernelWriter {
     const int evenly = std::min(65536 / (128 * groups * schedule_.resident_blocks) / 8 * 8, 248);
     const int loading = loader_registers(schedule_);
     const int multiplying = std::min((evenly * groups - loading) / schedule_.warpgroups / 8 * 8, 248);
-    const int tiles =
-        schedule_.row_tiles * program_.column_tiles + (program_.arithmetic == Arithmetic::kSplit);
-    const bool moves_registers =
-        schedule_.is_specialised && multiplying > evenly && tiles * schedule_.columns / 2 + 72 > evenly;
+    const int tiles = schedule_.row_tiles * program_.column_tiles + program_.adds_apart;
+    const int fragments = program_.coded ? 32 * schedule_.row_tiles : 0;
+    const bool moves_registers = schedule_.is_specialised && multiplying > evenly &&
+                                 tiles * schedule_.columns / 2 + fragments + 72 > evenly;
     CodeWriter code(slots_);
     code.line("using Element = {};",
               program_.arithmetic == Arithmetic::kTf32 ? "tf32" : storage_type(program_.operand_type));
@@ -114,7 +94,15 @@ class TiledKernelWriter {
     code.line(
         "static constexpr bool kIsSplit = {}, kIsSpecialised = {}, kLeftIsStaged = {}, kRightIsStaged = {};",
         program_.arithmetic == Arithmetic::kSplit, schedule_.is_specialised,
-        schedule_.left == Loading::kStaged, schedule_.right == Loading::kStaged);
+        schedule_.left == Loading::kStaged || program_.mapped, schedule_.right == Loading::kStaged);
+    code.line("static constexpr bool kLeftIsMapped = {}, kIsPaired = {}, kDrainsEachStage = {};",
+              program_.mapped.has_value(), schedule_.is_paired, program_.adds_apart || program_.coded);
+    code.line("static constexpr int kStagedLeftBytes = {}, kCodeBits = {};", 16 * layout.staged_left_units,
+              program_.coded ? program_.coded->bits : 0);
+    if (program_.coded) {
+      code.line("static constexpr int kSteps = {}, kStepsInPeriod = {}, kCodesAreLinear = {};",
+                layout.steps.size(), layout.period / 16, !program_.coded->value);
+    }
     code.line(
         "static constexpr int kWarpgroups = {}, kRowTiles = {}, kColumnTiles = {}, kColumns = {}, kStages = "
         "{};",
@@ -160,6 +148,36 @@ class TiledKernelWriter {
     code_.open("const auto steps = [](auto multiply)");
     for (const TileStep& step : program_.layout.steps)
       code_.line("multiply({}, {}, {}, {});", step.column_tile, step.left, step.between_halves, step.right);
+    code_.close(";");
+  }
+
+  void write_coded_steps(const CodeTable& table) {
+    code_.open("const auto look_up = [=](int code)");
+    if (table.value) code_.bind(table.code, "code");
+    code_.line("return {};", table.value ? code_.value(table.value) : "0.0f");
+    code_.close(";");
+    code_.line("const CodedSteps<Tiling, decltype(look_up)> steps{{look_up}};");
+  }
+
+  // A tensor map counts pairs of bytes. Its draft lies where the first stage will.
+  void write_mapped(const MappedMatrix& matrix) {
+    const Expr first = program_.left.element;
+    const int bytes = size_of(program_.operand_type);
+    code_.line("TensorMap* const map = reinterpret_cast<TensorMap*>({}) + blockIdx.x;",
+               code_.pointer(matrix.maps_slot));
+    code_.open(fmt::format("if (warp_number() == {})", 4 * schedule_.warpgroups));
+    code_.line(
+        "make_tensor_map(map, *reinterpret_cast<TensorMap*>(dynamic_shared_memory()), {}, {}, {}, {});",
+        code_.pointer(first->payload), join(code_.values({matrix.rows, matrix.depth * bytes / 2}), ", "),
+        matrix.pitch * bytes, schedule_.rows());
+    code_.close();
+    open_function("left", ", int stage, char* to, Barrier& filled");
+    for (int panel = 0; panel < schedule_.chunks / OperandLayout::kChunksInPanel; ++panel) {
+      code_.line("copy_panel(to + {}, map, {}, filled);", 128 * panel * schedule_.rows(),
+                 join(code_.values(
+                          {first[0] * bytes / 16, matrix.first_row, matrix.first_k * bytes / 2 + 64 * panel}),
+                      ", "));
+    }
     code_.close(";");
   }
 
@@ -248,108 +266,6 @@ class TiledKernelWriter {
       code_.close();
     }
     code_.close(";");
-  }
-
-  void write_function(const std::string& heading, const std::vector<std::pair<Expr, std::string>>& parameters,
-                      Expr result) {
-    code_.open("const auto " + heading);
-    for (const auto& [counter, name] : parameters) code_.bind(counter, name);
-    code_.line("return {};", code_.value(result));
-    code_.close(";");
-  }
-
-  void write_unscaling(const ScaledGuard& guard) {
-    write_function("is_used = [](int row)", {{guard.row, "row"}}, guard.is_used);
-    write_function("scale_of = [=](int column)", {{guard.column, "column"}}, guard.scale);
-    code_.line("if (unscale_and_doubt<Tiling>(sums, {:.1f}f, is_used, scale_of)) *{} = 1;",
-               guard.smallest_sure, code_.pointer(guard.doubt.slot));
-  }
-
-  void write_finish(const RegisterEpilogue& epilogue) {
-    code_.open(fmt::format("const auto store = [=](int row, int column, const {} (&totals)[{}])", sum_type_,
-                           epilogue.run));
-    code_.bind(epilogue.row, "row");
-    code_.bind(epilogue.column, fmt::format("(column >> {})", std::countr_zero<unsigned>(epilogue.run)));
-    code_.bind(epilogue.total, "totals[lane]");
-    const bool is_ragged = epilogue.inside.depends_on(epilogue.lane);
-    if (is_ragged) {
-      code_.line("#pragma unroll");
-      code_.open(fmt::format("for (int lane = 0; lane < {}; ++lane)", epilogue.run));
-      code_.bind(epilogue.lane, "lane");
-    }
-    if (!epilogue.inside.is_constant(1))
-      code_.line("if (!({})) {};", code_.value(epilogue.inside), is_ragged ? "continue" : "return");
-    LaneLoop(code_, context_, is_ragged ? Expr(0) : epilogue.lane).write({}, epilogue.stores);
-    if (is_ragged) code_.close();
-    code_.close(";");
-    if (!epilogue.guard) return code_.line("finish_in_registers<Tiling>(sums, store);");
-
-    const SplitGuard& guard = *epilogue.guard;
-    write_function("row_scale = [=](int row)", {{epilogue.row, "row"}}, guard.row_scale);
-    write_function("column_scale = [=](int column)", {{epilogue.any_column, "column"}}, guard.column_scale);
-    write_function("term = [=](int row, int column, int k)",
-                   {{epilogue.row, "row"}, {epilogue.any_column, "column"}, {guard.k, "k"}}, guard.term);
-    code_.line("finish_split<Tiling, {}>(sums, {}, row_scale, column_scale, term, store);",
-               guard.has_exact_zeros, code_.value(guard.k[0]));
-  }
-
-  void write_finish(const SharedEpilogue& epilogue) {
-    write_function("place_of = [](int row, int column_tile)",
-                   {{epilogue.row, "row"}, {epilogue.column_tile, "column_tile"}}, epilogue.place);
-    const int totals = static_cast<int>(slots_.size()) - 1;
-    Sweeps sweeps = epilogue.sweeps;
-    sweeps.rewrite(Rewriter([&](Expr expr, const std::vector<Expr>& inputs) {
-      const bool is_total = expr.is(Op::kRead) && expr->payload == kTotalsSlot;
-      return is_total ? read(totals, expr->stored, inputs[0], inputs[1]) : Expr();
-    }));
-    code_.open(fmt::format("const auto epilogue = [=](int piece, const {}* {}, int thread)", sum_type_,
-                           code_.local_pointer(totals)));
-    code_.bind(epilogue.piece, "piece");
-    const int pixels = extent_of(epilogue.pixel);
-    const int columns = extent_of(epilogue.column);
-    // A thread takes a few pixels at once, so that what belongs to a column is fetched once for them all.
-    const int64_t work = operation_count(sweeps.expressions()) * sweeps.columns->range.high;
-    const int wanted = work < 40 ? 8 : work < 200 ? 4 : 1;
-    const ThreadGrid grid =
-        ThreadGrid::over(128 * schedule_.warpgroups, pixels, columns, pixels < 32 ? 8 : 32, wanted);
-    const int64_t batches = ceil_divide(pixels, grid.across * wanted);
-    const int64_t together = ceil_divide(pixels, grid.across * batches);
-    code_.line("#pragma unroll 1");
-    code_.open(fmt::format("for (int first = 0; first < {}; first += {})", pixels, grid.across * together));
-    code_.line("#pragma unroll {}", std::max<int64_t>(1, wanted / together));
-    code_.open(fmt::format("for (int turn = 0; turn < {}; ++turn)", ceil_divide(columns, grid.down)));
-    code_.line("const int column = {};",
-               grid.down == 1 ? "turn" : fmt::format("turn * {} + thread / {}", grid.down, grid.across));
-    code_.bind(epilogue.column, "column");
-    if (columns % grid.down != 0) code_.line("if (column >= {}) break;", columns);
-    if (!epilogue.column_is_inside.is_constant(1))
-      code_.line("if (!({})) break;", code_.value(epilogue.column_is_inside));
-    const bool can_repeat = substitute(epilogue.pixel_is_inside, epilogue.pixel, 0).is_constant(1);
-    std::vector<Expr> reads = find_all(Op::kRead, sweeps.expressions());
-    std::erase_if(reads, [&](Expr access) {
-      return !can_repeat || access->has_variable || access.depends_on(epilogue.pixel) ||
-             access.depends_on(sweeps.column());
-    });
-    code_.values(reads);
-
-    code_.line("#pragma unroll");
-    code_.open(fmt::format("for (int each = 0; each < {}; ++each)", together));
-    code_.line("int pixel = first + each * {0} + unsigned(thread) % {0};", grid.across);
-    code_.bind(epilogue.pixel, "pixel");
-    if (batches * together * grid.across > pixels) code_.line("pixel = minimum(pixel, {});", pixels - 1);
-    if (!epilogue.pixel_is_inside.is_constant(1)) {
-      // Doing the first pixel again is cheaper than a branch, around which nothing can be interleaved.
-      code_.open("");
-      code_.line("if (!({})) {};", code_.value(epilogue.pixel_is_inside),
-                 can_repeat ? "pixel = 0" : "continue");
-      code_.close();
-    }
-    write_row_serially(code_, context_, sweeps);
-    code_.close();
-    code_.close();
-    code_.close();
-    code_.close(";");
-    code_.line("finish_in_shared<Tiling>(sums, place_of, epilogue);");
   }
 
   const TiledProgram& program_;

@@ -21,6 +21,12 @@ Expr Graph::load(ValueId value, Index index) const {
   return fusewright::load(value, values[value].dtype, std::move(index), values[value].range);
 }
 
+Expr Graph::offset_of(ValueId value, Index index) const {
+  if (const std::optional<Place>& place = values[value].place)
+    std::ranges::transform(index, place->start, index.begin(), std::plus());
+  return flatten(index, values[owner_of(value)].shape);
+}
+
 int64_t Graph::max_bytes(ValueId value) const {
   return max_elements(values[value].shape) * size_of(values[value].dtype);
 }

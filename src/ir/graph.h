@@ -28,6 +28,12 @@ enum class ValueKind {
   kComputed,
 };
 
+// A box within another value, whose memory it shares.
+struct Place {
+  ValueId whole;
+  Index start;
+};
+
 struct Value {
   std::string name;  // For weights and state, the path in the model.
   ValueKind kind = ValueKind::kComputed;
@@ -35,7 +41,8 @@ struct Value {
   Shape shape;
   Interval range;
   std::string data;
-  bool stays_stored = false;  // It was made to be computed once, so it is never inlined.
+  bool stays_stored = false;   // It was made to be computed once, so it is never inlined.
+  std::optional<Place> place;  // See passes/concatenations.h.
 };
 
 // Where a node came from in the user's model.
@@ -96,7 +103,9 @@ struct Node {
   std::vector<Origin> origins;  // Its own last, after those of the nodes inlined into it.
   int scanned_dimension = 0;
   bool scans_backwards = false;
-  bool allows_tf32 = false;  // Of a float32 sum of products: a GPU may round the factors to ten bits.
+  bool allows_tf32 = false;       // Of a float32 sum of products: a GPU may round the factors to ten bits.
+  bool summarises_tiles = false;  // Of a Reduce. See passes/summaries.h.
+  bool is_in_place = false;       // Of a concatenation whose parts are stored where they belong.
 };
 
 struct GraphOutput {
@@ -119,6 +128,9 @@ struct Graph {
   ValueId add_value(Value value);
   Expr load(ValueId value, Index index) const;
   const Shape& shape_of(const Node& node) const { return values[node.results[0]].shape; }
+  // The value whose memory holds this one, and where an element lies in it.
+  ValueId owner_of(ValueId value) const { return values[value].place ? values[value].place->whole : value; }
+  Expr offset_of(ValueId value, Index index) const;
   int64_t max_bytes(ValueId value) const;
   int64_t max_evaluations(const Node& node) const;  // Of its body.
 };

@@ -42,6 +42,18 @@ Monoid simple_monoid(Op op, DType dtype) {
   }
 }
 
+Monoid moments_monoid(DType dtype) {
+  const auto left = [&](int number) { return variable(number, dtype); };
+  const auto right = [&](int number) { return variable(4 + number, dtype); };
+  const Expr count = left(0) + right(0);
+  const Expr gap = (right(1) - left(1)) + (right(2) - left(2));
+  const Expr step = gap * (right(0) / maximum(count, 1));
+  const Expr rough = left(1) + step;
+  return {"moments",
+          std::vector<Expr>(4, real(0, dtype)),
+          {count, rough, ((left(1) - rough) + step) + left(2), left(3) + right(3) + step * left(0) * gap}};
+}
+
 Monoid log_sum_exp_monoid(DType dtype) {
   const Expr larger = maximum(variable(0, dtype), variable(1, dtype));
   const Expr smaller = minimum(variable(0, dtype), variable(1, dtype));

@@ -24,6 +24,10 @@ Monoid simple_monoid(Op op, DType dtype);
 // Over (value, position), where `op` is kMin or kMax. NaN wins, and the lower position breaks ties.
 Monoid arg_monoid(Op op, DType dtype, DType position_type);
 
+// Over (count, rough mean, its correction, sum of squared deviations). An element x is (1, x, 0, 0).
+Monoid moments_monoid(DType dtype);
+inline bool is_moments(const Monoid& monoid) { return monoid.name == "moments"; }
+
 // log(exp(a) + exp(b)).
 Monoid log_sum_exp_monoid(DType dtype);
 

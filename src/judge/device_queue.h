@@ -1,16 +1,16 @@
 #pragma once
 
+#include <condition_variable>
 #include <mutex>
 #include <optional>
-#include <semaphore>
-#include <shared_mutex>
 
 #include "driver/hardware.h"
 
 namespace fusewright {
 
-// Lets evaluations that run side by side use the device one at a time, and compile whenever that disturbs
-// no timing: at any moment beside a GPU, but on a CPU only while nothing is being timed.
+// Lets evaluations run side by side without disturbing a timing. Beside a GPU they compile at any moment, and
+// those that fit its memory together check their answers together. On a CPU they only compile together, while
+// none is checking or timing.
 class DeviceQueue {
  public:
   explicit DeviceQueue(const std::optional<GpuFacts>& gpu);
@@ -18,26 +18,41 @@ class DeviceQueue {
   // One evaluation's place in the queue. It starts out preparing.
   class Turn {
    public:
-    explicit Turn(DeviceQueue& queue);
+    // `model_bytes` is the size of the weights and of the largest other tensor, if that is known.
+    explicit Turn(DeviceQueue& queue, std::optional<int64_t> model_bytes = std::nullopt);
     ~Turn();
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
 
-    void take_device();
     void prepare();
+    void share_device();
+    void take_device();
 
    private:
+    enum class Use { kNone, kShared, kAlone };
+
+    void change(Use use, int64_t bytes);
+
     DeviceQueue& queue_;
-    std::shared_lock<std::shared_mutex> preparing_;
-    std::unique_lock<std::shared_mutex> using_;
-    bool seated_ = false;
+    int64_t needed_bytes_;
+    int64_t held_bytes_ = 0;
+    int seats_ = 0;
+    Use use_ = Use::kNone;
   };
 
  private:
   bool is_gpu_;
-  std::shared_mutex device_;
+  int64_t working_bytes_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
   // An evaluation that has used the GPU keeps contexts and weights there, so only a few may be that far.
-  std::counting_semaphore<> seats_;
+  int free_seats_;
+  int64_t free_bytes_;
+  int64_t tickets_ = 0;  // Memory is given out in order, or a large problem would wait for all small ones.
+  int64_t next_ticket_ = 0;
+  int sharing_ = 0;
+  int waiting_to_be_alone_ = 0;
+  bool is_taken_ = false;
 };
 
 }  // namespace fusewright

@@ -135,14 +135,15 @@ void record_verdict(Json& result, const Contender& candidate, const std::functio
   if (!failure->defense().empty()) result["defense"] = failure->defense();
 }
 
-void judge_case(Court& court, Trials& trials, const TestCase& test_case, Json& result, Progress& progress) {
+void judge_case(Court& court, Trials& trials, const TestCase& test_case, DeviceQueue::Turn& turn,
+                Json& result, Progress& progress) {
   const Evaluation& evaluation = court.evaluation();
   trials.run();
   const bool on_nvidia = evaluation.options.device.gpu.has_value();
   Json timing = trials.last_reply().at("timing");
   if (evaluation.benchmark && test_case.timed && !trials.interpreted()) {
     progress.stage("Timing " + test_case.name);
-    result["benchmark"] = run_benchmark(court, trials);
+    result["benchmark"] = run_benchmark(court, trials, turn);
     timing = result["benchmark"]["kernel"];
   }
   if (trials.interpreted()) {
@@ -224,7 +225,7 @@ int64_t model_seed(int64_t seed) { return seed % (int64_t{1} << kModelSeedBits);
 Json evaluate(const Evaluation& evaluation, DeviceQueue& queue, Progress& progress) {
   const JudgingOptions& options = evaluation.options;
   Docket docket = read_docket(evaluation);
-  DeviceQueue::Turn turn(queue);
+  DeviceQueue::Turn turn(queue, evaluation.model_bytes);
   progress.stage("Loading the reference");
   Court court(evaluation, docket.files);
   const Contender& candidate = *court.candidate.process;
@@ -271,7 +272,7 @@ Json evaluate(const Evaluation& evaluation, DeviceQueue& queue, Progress& progre
                     result);
       record_verdict(result, candidate, [&] {
         trials.open(turn);
-        judge_case(court, trials, test_case, result, progress);
+        judge_case(court, trials, test_case, turn, result, progress);
       });
       if (!report.contains("class") && !trials.facts().is_null())
         report.update(classification(trials.facts()));

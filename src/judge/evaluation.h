@@ -35,6 +35,7 @@ struct Evaluation {
   bool times_compiled = true;  // The benchmark includes torch.compile.
   bool profile = false;
   JudgingOptions options;
+  std::optional<int64_t> model_bytes;  // See DeviceQueue::Turn.
 };
 
 // Weights come from a seed's low bits alone, and these are zero here: the model is the usual one, but its

@@ -89,7 +89,7 @@ void Trials::open(DeviceQueue::Turn& turn) {
   check_untampered(court_.ask(court_.candidate, "construct", recipe));
   baseline.get();
 
-  turn.take_device();
+  turn.share_device();
   place(court_.options().mode);
   if (facts_["random"] && court_.evaluation().kernelbench && court_.options().mode == "train") {
     place("eval");
@@ -102,7 +102,7 @@ void Trials::open(DeviceQueue::Turn& turn) {
   turn.prepare();
   court_.ask(court_.baseline, "rehearse_compiled",
              {{"frame", facts_["frame"]}, {"layouts", facts_["layouts"]}});
-  turn.take_device();
+  turn.share_device();
 }
 
 void Trials::share_weights(const WeightPairs& pairs) {

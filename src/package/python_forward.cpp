@@ -1,5 +1,7 @@
 #include "package/python_forward.h"
 
+#include <array>
+
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -51,16 +53,22 @@ class ForwardWriter {
     }
     body_ += python::bracketed("_results = self._run_kernels(", inputs, ")", 0) + "\n";
 
+    std::map<DType, std::array<std::vector<std::string>, 2>> updates;
     size_t result = 0;
     for (const pt2::Output& output : program_.outputs) {
       if (output.argument.kind != pt2::Argument::Kind::kTensor) {
         returned_.push_back(plain_literal(output.argument));
       } else if (const int updated = plan_.outputs[result].updates; updated >= 0) {
-        body_ += fmt::format("{}.detach().copy_(_results[{}].detach())\n", place_of(plan_.buffers[updated]),
-                             result++);
+        auto& [places, values] = updates[plan_.buffers[updated].dtype];
+        places.push_back(place_of(plan_.buffers[updated]));
+        values.push_back(fmt::format("_results[{}]", result++));
       } else {
         returned_.push_back(fmt::format("_results[{}]", result++));
       }
+    }
+    for (const auto& [dtype, lists] : updates) {
+      body_ += fmt::format("write_back(\n    {},\n    {},\n)\n", python::bracketed("[", lists[0], "]", 4),
+                           python::bracketed("[", lists[1], "]", 4));
     }
     const std::string nested = nest(program_.results);
     return fmt::format("def forward({}):\n{}", join(parameters, ", "),
@@ -76,7 +84,7 @@ class ForwardWriter {
   }
 
   std::vector<std::string> take_arguments() {
-    python::Names names({"self", "check_value", "attrgetter", "torch", "len", "float"});
+    python::Names names({"self", "check_value", "write_back", "attrgetter", "torch", "len", "float"});
     std::vector<std::string> parameters = {"self"};
     for (const pt2::Nesting& group : program_.arguments.children) {
       for (size_t each = 0; each < group.children.size(); ++each) {

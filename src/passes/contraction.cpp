@@ -246,7 +246,8 @@ std::string Contraction::describe() const {
 }
 
 std::optional<Contraction> find_contraction(const Graph& graph, const Node& node,
-                                            const std::vector<bool>& fixed, bool keeps_roundings) {
+                                            const std::vector<bool>& fixed, bool keeps_roundings,
+                                            int64_t most_rows) {
   if (node.kind != NodeKind::kReduce || node.monoid != simple_monoid(Op::kAdd, DType::kF32))
     return std::nullopt;
   const Shape& shape = graph.shape_of(node);
@@ -268,7 +269,7 @@ std::optional<Contraction> find_contraction(const Graph& graph, const Node& node
   const Expr rows = element_count(row_shape);
   Contraction found{rows->range.high, count(column_shape), count(node.reduced),
                     node.factor_type.value_or(DType::kF32)};
-  if (found.rows < 1 || found.rows > kMostSkinnyRows || found.columns < 2 || found.depth < kShortestGroup ||
+  if (found.rows < 1 || found.rows > most_rows || found.columns < 2 || found.depth < kShortestGroup ||
       factors.weight->has_symbol || size_of(found.factor_type) < 2) {
     return std::nullopt;
   }

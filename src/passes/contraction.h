@@ -51,6 +51,7 @@ struct Contraction {
 // `fixed` says which values depend on weights alone. Unless `keeps_roundings`, a cast of the weight to the
 // matmul's own type may be dropped, which only brings the result nearer to the exact one.
 std::optional<Contraction> find_contraction(const Graph& graph, const Node& node,
-                                            const std::vector<bool>& fixed, bool keeps_roundings);
+                                            const std::vector<bool>& fixed, bool keeps_roundings,
+                                            int64_t most_rows = kMostSkinnyRows);
 
 }  // namespace fusewright

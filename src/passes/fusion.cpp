@@ -20,6 +20,7 @@ namespace {
 constexpr size_t kMostExpressions = 2500;
 constexpr size_t kMostOperands = 48;
 constexpr int kSiblingsSearched = 6;
+constexpr int64_t kMostRowsOfBriefKernel = 1 << 15;  // Its launch is most of its time.
 constexpr int64_t kLongestReductionInTile = 256;
 constexpr int64_t kLargestPreparedConstant = 64 << 20;
 
@@ -34,7 +35,8 @@ struct OpenGroup {
   std::optional<MatrixForm> matrix;
   std::optional<TiledForm> tiled;
   std::optional<AttentionForm> attention;
-  bool pools_tiles = false;  // It may yet join a convolution's kernel. See passes/tile_epilogues.h.
+  bool pools_tiles = false;       // It may yet join a convolution's kernel. See passes/tile_epilogues.h.
+  bool summarises_tiles = false;  // Likewise.
 };
 
 // Turns loads into flat reads, or into the value itself where the group makes it. Fails if the group makes
@@ -44,11 +46,11 @@ class LoadResolver {
   LoadResolver(const Graph& graph, const Sweeps& sweeps)
       : rewriter([&](Expr expr, const Index& index) {
           if (!expr.is(Op::kLoad)) return Expr();
-          const Expr offset = flatten(index, graph.values[expr->payload].shape);
-          const auto made = std::ranges::find(sweeps.stores, expr->payload, &Store::slot);
+          const auto value = static_cast<ValueId>(expr->payload);
+          const auto made = std::ranges::find(sweeps.stores, value, &Store::slot);
           if (made == sweeps.stores.end())
-            return read(expr->payload, expr->stored, offset, boolean(true), expr->range);
-          failed |= made->offset != offset;
+            return read(value, expr->stored, graph.offset_of(value, index), boolean(true), expr->range);
+          failed |= made->offset != flatten(index, graph.values[value].shape);
           return made->value;
         }) {}
 
@@ -87,6 +89,9 @@ class Fuser {
       }
     }
     for (auto& [region, group] : open_) regions_[region].work = closed(std::move(group), is_stored);
+    std::erase_if(regions_, [](const Region& region) {
+      return std::holds_alternative<Node>(region.work) && std::get<Node>(region.work).is_in_place;
+    });
     // A group may have been joined by a node whose prepared operand came later than the group did.
     std::ranges::stable_partition(regions_, &Region::prepares_weights);
     return std::move(regions_);
@@ -129,7 +134,7 @@ class Fuser {
 
   void place(const Node& node) {
     const std::vector<ValueId> operands = operands_of(node);
-    Region region{.prepares_weights = is_prepared(node, operands)};
+    Region region{.prepares_weights = is_prepared(node, operands), .summarises_tiles = node.summarises_tiles};
     int feeder = -1;
     for (const ValueId operand : operands) {
       const int made_in = region_of_[operand];
@@ -144,7 +149,9 @@ class Fuser {
     const std::optional<MatrixForm> matrix = contraction ? std::nullopt : find_matrix_(node);
     const std::optional<TiledForm> tiled = contraction ? std::nullopt : find_tiled_(node);
     const bool is_product = contraction || matrix || tiled;
-    if ((node.kind == NodeKind::kMap || node.kind == NodeKind::kReduce) && !is_product) {
+    if (node.summarises_tiles || node.is_in_place) {
+      region.refusal = "it spans several of the product's tiles";
+    } else if ((node.kind == NodeKind::kMap || node.kind == NodeKind::kReduce) && !is_product) {
       if (open_.contains(feeder)) region.refusal = try_to_join(open_[feeder], node);
       if (open_.contains(feeder) && region.refusal.empty()) return settle(feeder);
       for (int sibling = next - 1; sibling > std::max(feeder, next - 1 - kSiblingsSearched); --sibling) {
@@ -154,6 +161,10 @@ class Fuser {
             try_to_join(open_[sibling], node).empty())
           return settle(sibling);
       }
+      if (graph_.max_evaluations(node) == 1 && feeder < 0 && !region.prepares_weights) {
+        if (open_.contains(scalars_) && try_to_join(open_[scalars_], node).empty()) return settle(scalars_);
+        scalars_ = next;
+      }
     } else if (open_.contains(feeder)) {
       region.refusal = is_product || node.kind == NodeKind::kAttention
                            ? "each of the matmul's blocks needs the whole of its input"
@@ -161,7 +172,8 @@ class Fuser {
                        : node.kind == NodeKind::kCall ? "it is a PyTorch call"
                                                       : "a scan or a scatter starts its own kernel";
     }
-    if (node.kind == NodeKind::kCall) {
+    // A concatenation in place has a region only to keep its readers after its parts.
+    if (node.kind == NodeKind::kCall || node.is_in_place) {
       region.work = node;
     } else if (node.kind == NodeKind::kAttention) {
       finished_[next] = {
@@ -171,6 +183,7 @@ class Fuser {
       open_[next].contraction = contraction;
       open_[next].matrix = matrix;
       open_[next].tiled = tiled;
+      open_[next].summarises_tiles = node.summarises_tiles;
       open_[next].pools_tiles =
           node.kind == NodeKind::kMap && open_.contains(feeder) && pools(open_[next], open_[feeder]);
     }
@@ -204,11 +217,14 @@ class Fuser {
 
   bool are_siblings(const OpenGroup& group, const Node& node, const std::vector<ValueId>& operands) const {
     const auto is_shared = [&](ValueId operand) {
-      return group.operands.contains(operand) &&
-             2 * max_elements(graph_.values[operand].shape) >= group.sweeps.rows->range.high;
+      const int64_t rows = group.sweeps.rows->range.high;
+      return group.operands.contains(operand) && 2 * max_elements(graph_.values[operand].shape) >= rows;
     };
+    const bool are_brief = graph_.max_evaluations(node) <= kMostRowsOfBriefKernel &&
+                           node.kind == NodeKind::kMap &&
+                           group.sweeps.rows == element_count(graph_.shape_of(node));
     return !group.contraction && group.sweeps.columns == element_count(node.reduced) &&
-           std::ranges::any_of(operands, is_shared);
+           (are_brief || std::ranges::any_of(operands, is_shared));
   }
 
   Index by_rows(const Sweeps& sweeps, const Node& node) const {
@@ -259,6 +275,8 @@ class Fuser {
     const bool is_map = node.kind == NodeKind::kMap;
     if ((group.contraction || group.matrix || group.tiled) && !(is_map && results == sweeps.rows))
       return "only elementwise work can follow a matmul in its kernel";
+    if (group.summarises_tiles && !(is_map && results == sweeps.rows))
+      return "that kernel only merges the summaries of a product's tiles";
     if (sweeps.scans && !(is_map && results == sweeps.rows * sweeps.columns))
       return "only elementwise work can follow a scan in its kernel";
     if (group.pools_tiles && steps->range.high > kLongestReductionInTile)
@@ -319,21 +337,21 @@ class Fuser {
                 .matrix = open.matrix,
                 .tiled = std::move(open.tiled),
                 .attention = open.attention};
-    const auto slot_of = [&](int64_t id) {
+    const auto slot_of = [&](ValueId id) {
       const auto found = std::ranges::find(group.slots, id, &Slot::value);
       const auto slot = static_cast<int>(found - group.slots.begin());
       const Value& value = graph_.values[id];
       if (found == group.slots.end())
-        group.slots.push_back({value.name, value.dtype, element_count(value.shape), value.range,
-                               static_cast<ValueId>(id), false,
-                               fixed_[id] && is_ready_before_calls(static_cast<ValueId>(id))});
+        group.slots.push_back({value.name, value.dtype,
+                               element_count(graph_.values[graph_.owner_of(id)].shape), value.range, id,
+                               false, fixed_[id] && is_ready_before_calls(id), max_elements(value.shape)});
       return slot;
     };
     Rewriter renumber([&](Expr expr, const std::vector<Expr>& inputs) {
       if (!expr.is(Op::kRead) && !expr.is(Op::kLoad)) return Expr();
-      const Expr offset =
-          expr.is(Op::kRead) ? inputs[0] : flatten(inputs, graph_.values[expr->payload].shape);
-      return read(slot_of(expr->payload), expr->stored, offset, boolean(true), expr->range);
+      const auto value = static_cast<ValueId>(expr->payload);
+      const Expr offset = expr.is(Op::kRead) ? inputs[0] : graph_.offset_of(value, inputs);
+      return read(slot_of(value), expr->stored, offset, boolean(true), expr->range);
     });
     std::erase_if(group.sweeps.stores, [&](const Store& store) { return !is_stored[store.slot]; });
     group.sweeps.rewrite(std::ref(renumber));
@@ -344,8 +362,7 @@ class Fuser {
       group.matrix->right = renumber(group.matrix->right);
     }
     if (group.tiled) {
-      group.tiled->left = renumber(group.tiled->left);
-      group.tiled->right = renumber(group.tiled->right);
+      for (Expr* expr : group.tiled->expressions()) *expr = renumber(*expr);
       const Expr offset = group.sweeps.stores[0].offset;
       const auto at = [&](int64_t place) {
         return substitute(offset, group.sweeps.row(), group.tiled->from_columns_last(place));
@@ -353,6 +370,8 @@ class Fuser {
       group.tiled->columns_are_neighbours |= at(1) - at(0) == 1;
     }
     for (Store& store : group.sweeps.stores) {
+      if (const Value& value = graph_.values[store.slot]; value.place)
+        store.offset = graph_.offset_of(store.slot, unflatten(store.offset, value.shape));
       store.slot = slot_of(store.slot);
       group.slots[store.slot].is_written = true;
     }
@@ -370,6 +389,7 @@ class Fuser {
   std::map<int, OpenGroup> open_;
   std::map<int, OpenGroup> finished_;
   std::set<int64_t> symbols_;
+  int scalars_ = -1;  // The group that gathers unrelated single elements, such as each batch norm's counter.
 };
 
 }  // namespace

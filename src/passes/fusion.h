@@ -13,13 +13,12 @@ struct Region {
   std::variant<Group, Node> work;  // The node is a call.
   bool prepares_weights = false;   // It runs when the weights change, rather than at each call.
   std::string refusal;             // Why it is not part of the kernel that feeds it, if one does.
+  bool summarises_tiles = false;   // It began with such a node.
 };
 
 using ContractionFinder = std::function<std::optional<Contraction>(const Node&)>;
 
 using MatrixFinder = std::function<std::optional<MatrixForm>(const Node&)>;
-
-using TiledFinder = std::function<std::optional<TiledForm>(const Node&)>;
 
 // Gathers the nodes into regions, each after those that it reads. A node joins the latest group that feeds
 // it, or a later one that reads the same data, if some way of laying its axes over the group's has it read

@@ -78,18 +78,20 @@ Sweeps Sweeps::folded_into_columns(Expr new_columns) const {
   return folded;
 }
 
+std::vector<Store> Group::stores_from_tile() const {
+  std::vector<Store> stores = last_in_tile().stores;
+  std::erase_if(stores, [&](const Store& store) { return summary && slots[store.slot].value < 0; });
+  return stores;
+}
+
 int64_t Group::bytes() const {
   const int64_t visits = sweeps.rows->range.high * sweeps.columns->range.high;
   std::vector<int64_t> touched(slots.size());
   for (const Expr access : find_all(Op::kRead, sweeps.expressions())) touched[access->payload] += visits;
-  for (const Store& store : sweeps.stores) touched[store.slot] += visits;
-  if (epilogue) {
-    touched[epilogue->slot] = 0;
-    for (const Store& store : epilogue->sweeps.stores) touched[store.slot] += visits;
-  }
+  for (const Store& store : stores_from_tile()) touched[store.slot] += visits;
   int64_t total = 0;
   for (size_t slot = 0; slot < slots.size(); ++slot)
-    total += std::min(touched[slot], slots[slot].count->range.high) * size_of(slots[slot].dtype);
+    total += std::min(touched[slot] * size_of(slots[slot].dtype), slots[slot].max_bytes());
   return total;
 }
 
@@ -145,6 +147,10 @@ std::string to_string(const Group& group, bool with_names) {
                         join(group.slots, " ", is_fixed));
   }
   if (group.epilogue) text += "  then " + to_string({group.slots, group.epilogue->sweeps}, with_names);
+  if (group.summary) {
+    text += fmt::format("  keeping {} of its results, ", group.stores_from_tile().size()) +
+            to_string({group.slots, group.summary->sweeps}, with_names);
+  }
   return group.contraction ? text + fmt::format("  as {} in {}\n", group.contraction->describe(),
                                                 name_of(group.contraction->factor_type))
                            : text;

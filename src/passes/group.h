@@ -9,6 +9,7 @@
 //
 // and an elementwise group has a single column. Buffers are flat, and numbered within the group.
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,7 +29,10 @@ struct Slot {
   Interval range;
   ValueId value = -1;  // In the graph, unless a schedule added the slot.
   bool is_written = false;
-  bool is_fixed = false;  // It changes only when the weights do.
+  bool is_fixed = false;             // It changes only when the weights do.
+  int64_t own_elements = INT64_MAX;  // Of a value that is only a box within the buffer.
+
+  int64_t max_bytes() const { return std::min(count->range.high, own_elements) * size_of(dtype); }
 };
 
 struct Reduction {
@@ -68,13 +72,22 @@ std::vector<Expr> with_guarded_reads(const std::vector<Expr>& roots, const std::
 // Each row of `sweeps` reads one cell of a tiled product's result, which is a box `cell` large.
 struct TileEpilogue {
   Sweeps sweeps;
-  int slot;  // Of that result. It is the last, and no buffer of the graph.
+  int slot;  // Of that result, which is no buffer of the graph.
   std::vector<int64_t> cell;
   Shape cells;  // How many there are along each dimension. The rows run over them.
 };
 
+// The only reduction of `sweeps` runs over boxes `cell` large, which span many tiles. Its rows run over the
+// boxes.
+struct TileSummary {
+  Sweeps sweeps;
+  Expr operand;  // What it reduces, over the row and the variables of the sweeps that come before it.
+  std::vector<int64_t> cell;
+  bool is_across = false;  // It runs over the product's columns, rather than its rows.
+};
+
 struct Group {
-  std::vector<Slot> slots;
+  std::vector<Slot> slots;  // Those that are no values of the graph come last.
   Sweeps sweeps;
   std::optional<Contraction> contraction;  // Another reading of the only reduction. Its reads are unguarded.
   std::vector<Origin> origins;
@@ -84,6 +97,11 @@ struct Group {
   // passes/tile_epilogues.h.
   std::optional<TileEpilogue> epilogue;
   std::optional<AttentionForm> attention;  // `sweeps` then only holds its expressions. See attention_of().
+  std::optional<TileSummary> summary;      // Of what the epilogue stores, or else of what `sweeps` do.
+
+  const Sweeps& last_in_tile() const { return epilogue ? epilogue->sweeps : sweeps; }
+  // The stores of those which are needed if they are done in the product's kernel, with the summary.
+  std::vector<Store> stores_from_tile() const;
 
   // The least that the group must move and do, at the largest sizes.
   int64_t bytes() const;

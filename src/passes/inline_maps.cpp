@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/interval.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 #include "passes/simplify.h"
@@ -14,20 +15,25 @@ constexpr size_t kLargestInlinedBody = 300;
 constexpr size_t kLargestInlinedUnpacking = 3000;
 constexpr int64_t kOperationsPerLoad = 2;
 constexpr int64_t kOperationsWorthPreparing = 8;
+// A tile's loads come again for its halo and for each block of columns, and they hold up the tensor cores.
+constexpr double kCostOfLoadingTiles = 4;
+constexpr int64_t kUsualColumnsOfTile = 128;
+constexpr double kUsesOfBroadcast = 16;
 
 struct Usage {
   bool must_be_stored = false;
   int readers = 0;
   int loads = 0;
   double evaluations = 0;
-  double passes = 0;  // Over the whole value, counting what one reader reads twice only once.
+  double loadings = 0;  // The same, if convolutions evaluate it only as they load their tiles.
+  double passes = 0;    // Over the whole value, counting what one reader reads twice only once.
 };
 
 double elements_of(const Graph& graph, ValueId value) {
   return static_cast<double>(max_elements(graph.values[value].shape));
 }
 
-std::vector<Usage> usage_of_values(const Graph& graph) {
+std::vector<Usage> usage_of_values(const Graph& graph, const TiledFinder& find_tiled) {
   std::vector<Usage> usage(graph.values.size());
   for (const GraphOutput& output : graph.outputs) usage[output.value].must_be_stored = true;
   for (const Node& node : graph.nodes) {
@@ -42,7 +48,14 @@ std::vector<Usage> usage_of_values(const Graph& graph) {
       evaluations[loaded->payload] += iterations;
       ++usage[loaded->payload].loads;
     }
+    const std::optional<TiledForm> form = find_tiled ? find_tiled(node) : std::nullopt;
+    const bool computes_tiles = form && form->arithmetic == Arithmetic::kTf32 && node.reduced.size() > 1;
+    const int64_t blocks =
+        form ? ceil_divide(form->count(&TiledDimension::columns)->range.high, kUsualColumnsOfTile) : 0;
     for (const auto& [value, count] : evaluations) {
+      const double loadings =
+          elements_of(graph, static_cast<ValueId>(value)) * kCostOfLoadingTiles * static_cast<double>(blocks);
+      usage[value].loadings += computes_tiles ? std::min(count, loadings) : count;
       ++usage[value].readers;
       usage[value].evaluations += count;
       usage[value].passes +=
@@ -65,22 +78,27 @@ double operand_bytes(const Graph& graph, const Node& node) {
 
 class Inliner {
  public:
-  Inliner(Graph& graph, const Target& target)
+  Inliner(Graph& graph, const Target& target, const TiledFinder& find_tiled)
       : graph_(graph),
         target_(target),
-        usage_(usage_of_values(graph)),
+        find_tiled_(find_tiled),
+        usage_(usage_of_values(graph, find_tiled)),
         fixed_(fixed_values(graph)),
         inlined_(graph.values.size()),
         is_reduction_(graph.values.size()),
-        is_in_tiles_(graph.values.size()) {}
+        is_in_tiles_(graph.values.size()),
+        is_summary_(graph.values.size()) {}
 
-  void run(const std::function<bool(const Node&)>& is_tiled) {
+  void run() {
     for (Node& node : graph_.nodes) {
       substitute_operands(node);
-      for (const ValueId result : node.results)
+      for (const ValueId result : node.results) {
         is_reduction_[result] = node.kind == NodeKind::kReduce || node.kind == NodeKind::kScan;
+        is_summary_[result] =
+            node.summarises_tiles || (graph_.values[result].stays_stored && reads_summary(node));
+      }
       if (node.kind != NodeKind::kMap) {
-        if (node.reduced.size() > 1 && is_tiled && is_tiled(node)) is_in_tiles_[node.results[0]] = true;
+        if (node.reduced.size() > 1 && find_tiled_ && find_tiled_(node)) is_in_tiles_[node.results[0]] = true;
       } else if (should_inline(node)) {
         inlined_[node.results[0]] = &node;
       } else {
@@ -111,6 +129,19 @@ class Inliner {
     return std::ranges::any_of(operands_of(node), [&](ValueId operand) {
       return marks[operand] && elements_of(graph_, operand) == elements_of(graph_, node.results[0]);
     });
+  }
+
+  bool reads_summary(const Node& node) const {
+    return std::ranges::any_of(operands_of(node), [&](ValueId operand) { return is_summary_[operand]; });
+  }
+
+  // All but one of its loads are of broadcast values, which neighbouring elements share.
+  bool is_of_one_element(const Node& node) const {
+    const auto is_large = [&](Expr loaded) {
+      return elements_of(graph_, static_cast<ValueId>(loaded->payload)) * kUsesOfBroadcast >
+             elements_of(graph_, node.results[0]);
+    };
+    return std::ranges::count_if(find_all(Op::kLoad, node.body), is_large) == 1;
   }
 
   // A convolution's kernel can do this, and then store only what is left.
@@ -156,23 +187,29 @@ class Inliner {
 
     // These two join a neighbour's kernel when they are stored, so storing costs no launch.
     const auto is_as_large = [&](ValueId operand) { return elements_of(graph_, operand) == elements; };
-    if (follows(node, is_reduction_)) return false;
+    if (follows(node, is_reduction_) && !reads_summary(node)) return false;
     if (usage.readers > 1 && std::ranges::count_if(operands, is_as_large) > 2) return false;
 
     const double read = operand_bytes(graph_, node);
     const auto stored = static_cast<double>(graph_.max_bytes(value));
-    return target_.microseconds(read * usage.passes, operations * usage.evaluations) <=
+    const double repeated = is_of_one_element(node)
+                                ? static_cast<double>(operation_count(node.body)) * usage.loadings
+                                : operations * usage.evaluations;
+    return target_.microseconds(read * usage.passes, repeated) <=
            target_.microseconds(read + stored * (1 + usage.passes), operations * elements) +
                target_.launch_us;
   }
 
   Graph& graph_;
   const Target& target_;
+  const TiledFinder& find_tiled_;
   const std::vector<Usage> usage_;
   const std::vector<bool> fixed_;
   std::vector<const Node*> inlined_;
   std::vector<bool> is_reduction_;  // Or stored by the kernel of one.
   std::vector<bool> is_in_tiles_;   // Likewise, for a convolution on tensor cores.
+  std::vector<bool>
+      is_summary_;  // Of a product's tiles, or made from one, and so known only after the product.
 };
 
 }  // namespace
@@ -182,8 +219,8 @@ bool widens_its_operands(const Graph& graph, const Node& node) {
          static_cast<double>(graph.max_bytes(node.results[0])) > 1.25 * operand_bytes(graph, node);
 }
 
-void inline_maps(Graph& graph, const Target& target, const std::function<bool(const Node&)>& is_tiled) {
-  Inliner(graph, target).run(is_tiled);
+void inline_maps(Graph& graph, const Target& target, const TiledFinder& find_tiled) {
+  Inliner(graph, target, find_tiled).run();
 }
 
 }  // namespace fusewright

@@ -3,10 +3,13 @@
 #include "ir/verifier.h"
 #include "passes/attention.h"
 #include "passes/channels_last.h"
+#include "passes/concatenations.h"
 #include "passes/inline_maps.h"
+#include "passes/moments.h"
 #include "passes/scans.h"
 #include "passes/simplify.h"
 #include "passes/split_reductions.h"
+#include "passes/summaries.h"
 #include "passes/tile_epilogues.h"
 
 namespace fusewright {
@@ -26,7 +29,8 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
 
   const bool is_cuda = options.target.is_gpu && !options.target.is_triton;
   const TiledFinder find_tiled = [&](const Node& node) {
-    return is_cuda ? find_tiled_form(graph, node, !options.keeps_roundings) : std::nullopt;
+    return is_cuda ? find_tiled_form(graph, node, !options.keeps_roundings, options.target.capability == 90)
+                   : std::nullopt;
   };
   const MatrixFinder find_matrix = [&](const Node& node) {
     return is_cuda ? std::nullopt
@@ -46,22 +50,43 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
   stage("merge", merge_duplicate_nodes);
   stage("views", see_through_views);
   stage("outputs", give_outputs_their_own_values);
+  stage("statistics", [&](Graph&) {
+    keep_concatenations(graph);
+    choose_summaries(graph, options.target, find_tiled);
+    fold_normalisations(graph);
+    distribute_moments(graph);
+    merge_duplicate_nodes(graph);
+    choose_summaries(graph, options.target, find_tiled);
+    chain_moments(graph, options.target);
+    merge_duplicate_nodes(graph);
+    keep_concatenations(graph);
+  });
   const auto is_tiled = [&](const Node& node) { return find_tiled(node).has_value(); };
   stage("inline", [&](Graph&) {
-    inline_maps(graph, options.target, is_tiled);
+    inline_maps(graph, options.target, find_tiled);
     simplify_functions(graph);
+  });
+  stage("repeat", [&](Graph&) {
+    repeat_cheap_products(graph, options.target, find_tiled);
+    choose_summaries(graph, options.target, find_tiled);
   });
   if (is_cuda) stage("layout", [&](Graph&) { put_channels_last(graph, is_tiled); });
   stage("split", [&](Graph&) {
     split_reductions(graph, options.target, [&, find = contraction_finder()](const Node& node) {
-      return find(node) || find_matrix(node) || find_tiled(node);
+      return node.summarises_tiles || find(node) || find_matrix(node) || find_tiled(node);
     });
   });
   stage("scans", [&](Graph&) {
     align_scans(graph);
     if (!options.target.is_gpu) widen_scans(graph);
   });
-  std::vector<Region> regions = fuse(graph, contraction_finder(), find_matrix, find_tiled);
+  stage("places", place_concatenations);
+  const TiledFinder find_coded_or_tiled = [&, fixed = fixed_values(graph)](const Node& node) {
+    std::optional<TiledForm> form = find_tiled(node);
+    if (form) use_coded_weights(*form, graph, node, fixed, options.keeps_roundings);
+    return form;
+  };
+  std::vector<Region> regions = fuse(graph, contraction_finder(), find_matrix, find_coded_or_tiled);
   join_tile_epilogues(graph, regions);
   return regions;
 }

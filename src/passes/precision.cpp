@@ -26,6 +26,28 @@ void narrow_weight(Value& weight, DType dtype) {
   weight.dtype = dtype;
 }
 
+// Where two products meet, as a block's last convolution and its shortcut do, the earlier must be stored.
+// This gives the elementwise work on each such one.
+std::vector<ValueId> values_that_wait(const Graph& graph) {
+  const std::vector<bool> fixed = fixed_values(graph);
+  std::vector<const Node*> products(graph.values.size());
+  std::vector<ValueId> waiting;
+  for (const Node& node : graph.nodes) {
+    if (node.kind == NodeKind::kReduce && node.factor_type) products[node.results[0]] = &node;
+    std::vector<ValueId> operands = operands_of(node);
+    std::erase_if(operands, [&](ValueId operand) { return fixed[operand]; });
+    const auto follows = [&](ValueId operand) {
+      return products[operand] != nullptr && graph.values[operand].shape == graph.shape_of(node);
+    };
+    if (node.kind != NodeKind::kMap || operands.empty() || !std::ranges::all_of(operands, follows)) continue;
+    const auto [first, last] =
+        std::ranges::minmax(operands, {}, [&](ValueId operand) { return products[operand]; });
+    if (products[first] == products[last]) products[node.results[0]] = products[first];
+    if (products[first] != products[last] && products[first]->results[0] != first) waiting.push_back(first);
+  }
+  return waiting;
+}
+
 }  // namespace
 
 void narrow_products(Graph& graph, DType dtype) {
@@ -50,6 +72,8 @@ void narrow_products(Graph& graph, DType dtype) {
     for (const ValueId operand : operands_of(node))
       is_chosen[operand] = is_chosen[operand] || graph.values[operand].kind == ValueKind::kComputed;
   }
+  for (const ValueId value : values_that_wait(graph))
+    is_chosen[value] = graph.values[value].stays_stored = true;
   for (const GraphOutput& output : graph.outputs) is_chosen[output.value] = false;
 
   // Rounding keeps numbers in order, so what is only searched for a narrow maximum may be narrow itself.

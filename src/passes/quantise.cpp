@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <utility>
 
 #include "ir/arithmetic.h"
 #include "ir/rewrite.h"
@@ -103,6 +105,46 @@ Expr code_of(Expr scaled, Expr is_signed) {
   return clamp(math("rint", scaled), select(is_signed, number(-127), 0), select(is_signed, number(127), 255));
 }
 
+// A GPU converts to integers slowly, but adding 1.5 * 2^23 leaves a number's low byte at the bottom of a
+// float.
+Expr quick_code_of(Expr scaled, bool is_signed) {
+  const Expr bounded =
+      clamp(scaled, real(is_signed ? -127 : 0, DType::kF32), real(is_signed ? 127 : 255, DType::kF32));
+  return to_bits(bounded + real(0x1.8p23, DType::kF32), DType::kF32, DType::kU32);
+}
+
+Expr quick_value_of(Expr unsigned_code) {
+  return from_bits(cast(unsigned_code, DType::kU32) | integer(0x4b000000, DType::kU32), DType::kF32) -
+         real(0x1p23, DType::kF32);
+}
+
+// For each image that a convolution reads, the first such layer. If that makes unsigned codes, a residual sum
+// reads them too, since storing the image twice would cost what int8 saves.
+std::map<int64_t, size_t> first_convolutions(const Graph& graph, std::span<const Int8Layer> layers) {
+  std::map<int64_t, size_t> first;
+  for (size_t each = 0; each < layers.size(); ++each) {
+    if (graph.nodes[layers[each].node].reduced.size() > 1)
+      first.emplace(layers[each].activation->payload, each);
+  }
+  return first;
+}
+
+void replace_in_residual_sums(Graph& graph, const std::map<int64_t, Expr>& elements) {
+  for (Node& node : graph.nodes) {
+    if (node.kind != NodeKind::kMap || !node.body[0].is(Op::kAdd)) continue;
+    for (const Expr term : std::vector(node.body[0]->operands)) {
+      if (term.is(Op::kLoad) && elements.contains(term->payload) &&
+          term->operands == axes_over(graph.shape_of(node)))
+        node.body[0] = substitute(node.body[0], term, elements.at(term->payload));
+    }
+  }
+}
+
+// The loaded value's element at its own axes.
+Expr own_element(const Graph& graph, Expr loaded) {
+  return graph.load(static_cast<ValueId>(loaded->payload), axes_over(graph.values[loaded->payload].shape));
+}
+
 struct ScaledInteger {
   Expr integer;
   Expr scale;
@@ -173,6 +215,8 @@ std::vector<Int8Layer> find_int8_layers(Graph& graph) {
 void quantise_layers(Graph& graph, std::span<const Int8Layer> layers,
                      std::span<const std::optional<Int8Range>> ranges) {
   Quantiser quantiser(graph);
+  const std::map<int64_t, size_t> first = first_convolutions(graph, layers);
+  std::map<int64_t, Expr> residuals;
   std::vector<ValueId> results;
   std::unordered_map<int64_t, ValueId> scales_of;  // Layers that read one activation share its codes.
   for (size_t each = 0; each < layers.size(); ++each) {
@@ -186,11 +230,15 @@ void quantise_layers(Graph& graph, std::span<const Int8Layer> layers,
     const bool is_signed = ranges[each]->is_signed;
     const Expr code = quantiser.changed(
         layer, layer.activation, is_signed ? DType::kI8 : DType::kU8,
-        [&](Expr x, const Index&) { return code_of(x * graph.load(scales, {1}), boolean(is_signed)); });
+        [&](Expr x, const Index&) { return quick_code_of(x * graph.load(scales, {1}), is_signed); });
+    if (const auto found = first.find(layer.activation->payload);
+        found != first.end() && found->second == each && !is_signed)
+      residuals[found->first] = quick_value_of(own_element(graph, code)) * graph.load(scales, {0});
     quantiser.replace_operands(layer, promote(code, DType::kF32) * graph.load(scales, {0}),
                                quantiser.rounded_weight(layer)(layer.weight->operands));
     results.push_back(graph.nodes[layer.node].results[0]);
   }
+  replace_in_residual_sums(graph, residuals);
   quantiser.finish();
   std::vector<std::pair<size_t, Expr>> bodies;
   for (size_t each = 0; each < graph.nodes.size(); ++each) {
@@ -204,6 +252,8 @@ ValueId simulate_int8_layers(Graph& graph, std::span<const Int8Layer> layers, co
   const ValueId choices =
       graph.add_value({input_name, ValueKind::kInput, DType::kF32, {std::ssize(layers), 2}});
   Quantiser quantiser(graph);
+  const std::map<int64_t, size_t> first = first_convolutions(graph, layers);
+  std::map<int64_t, Expr> residuals;
   for (int64_t each = 0; each < std::ssize(layers); ++each) {
     const Int8Layer& layer = layers[each];
     const Expr scale = graph.load(choices, {each, 0});
@@ -212,12 +262,18 @@ ValueId simulate_int8_layers(Graph& graph, std::span<const Int8Layer> layers, co
           return select(less(0, scale), code_of(x / scale, less(0, graph.load(choices, {each, 1}))) * scale,
                         x);
         });
+    if (const auto found = first.find(layer.activation->payload);
+        found != first.end() && std::cmp_equal(found->second, each)) {
+      residuals[found->first] = select(less(0, graph.load(choices, {each, 1})),
+                                       own_element(graph, layer.activation), own_element(graph, activation));
+    }
     const auto rounded = quantiser.rounded_weight(layer);
     const Expr weight = quantiser.changed(
         layer, layer.weight, DType::kF32,
         [&](Expr exact, const Index& index) { return select(less(0, scale), rounded(index), exact); });
     quantiser.replace_operands(layer, activation, weight);
   }
+  replace_in_residual_sums(graph, residuals);
   quantiser.finish();
   return choices;
 }

@@ -7,14 +7,16 @@
 namespace fusewright {
 
 Target Target::of(const GpuFacts& gpu) {
+  const double bytes_per_us = std::max(gpu.memory_bytes_per_second / 1e6, 1e5);
   return {.is_gpu = true,
           .name = gpu.name,
           .capability = gpu.capability,
           .processors = gpu.multiprocessors,
           .max_shared_bytes = gpu.max_shared_bytes_per_block,
-          .bytes_per_us = std::max(gpu.memory_bytes_per_second / 1e6, 1e5),
+          .bytes_per_us = bytes_per_us,
           .operations_per_us = 1.5e5 * gpu.multiprocessors,
           .launch_us = 2,
+          .cheap_bytes = 4e-6 * gpu.memory_bytes_per_second,
           .largest_cluster = gpu.capability == 90 ? 16 : 1};
 }
 

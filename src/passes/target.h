@@ -18,6 +18,7 @@ struct Target {
   double bytes_per_us = 0;
   double operations_per_us = 0;
   double launch_us = 0;
+  double cheap_bytes = 0;   // Reading so few once more costs less than a kernel that would save it.
   int largest_cluster = 1;  // How many blocks can share a row.
   bool is_triton = false;
 

@@ -21,6 +21,7 @@ constexpr int64_t kMostTaps = 64;
 constexpr int64_t kFewestRowsOfTiles = 8;
 constexpr int64_t kFewestColumnsOfTiles = 3;
 constexpr int64_t kLeastDepthOfTiles = 8;
+constexpr int64_t kDepthOfStep = 16;
 
 // The period with which these treat a dimension's places differently.
 int phases_along(Expr place, Expr step, const std::vector<Expr>& exprs) {
@@ -160,7 +161,12 @@ Expr TiledForm::count(Expr TiledDimension::* role) const {
   return product;
 }
 
+std::vector<Expr*> TiledForm::expressions() {
+  return concatenated({&left, &right}, coded ? coded->expressions() : std::vector<Expr*>());
+}
+
 std::string TiledForm::describe() const {
+  if (coded) return fmt::format("{} from {}-bit codes", name_of(operand_type), coded->bits);
   return arithmetic == Arithmetic::kTf32    ? "TF32"
          : arithmetic == Arithmetic::kSplit ? "split float16"
                                             : std::string(name_of(operand_type));
@@ -183,7 +189,8 @@ Expr TiledForm::rounded(Expr factor) const {
   return select(is_nan(factor), factor, from_bits(bits, DType::kF32));
 }
 
-std::optional<TiledForm> find_tiled_form(const Graph& graph, const Node& node, bool may_split) {
+std::optional<TiledForm> find_tiled_form(const Graph& graph, const Node& node, bool may_split,
+                                         bool has_float8) {
   if (node.kind != NodeKind::kReduce || node.monoid.name != "sum" ||
       max_elements(node.reduced) < kLeastDepthOfTiles)
     return std::nullopt;
@@ -197,9 +204,40 @@ std::optional<TiledForm> find_tiled_form(const Graph& graph, const Node& node, b
   if (!product.is(Op::kMul)) return std::nullopt;
   for (const size_t left : {0, 1}) {
     TiledForm form{graph.shape_of(node), node.reduced, select(mask, product[left], 0), product[1 - left]};
-    if (assign_roles(form) && choose_arithmetic(form, node, may_split)) return form;
+    if (!assign_roles(form) || !choose_arithmetic(form, node, may_split)) continue;
+    if (has_float8 && node.factor_type && is_float(*node.factor_type) && size_of(*node.factor_type) == 1)
+      form.operand_type = *node.factor_type;
+    return form;
   }
   return std::nullopt;
+}
+
+void use_coded_weights(TiledForm& form, const Graph& graph, const Node& node, const std::vector<bool>& fixed,
+                       bool keeps_roundings) {
+  const auto fixed_loads = [&](Expr factor, uint64_t axes) {
+    return std::ranges::count_if(find_all(Op::kLoad, {&factor, 1}), [&](Expr loaded) {
+      return fixed[loaded->payload] && (loaded->axes & axes) != 0;
+    });
+  };
+  const uint64_t result_axes = ~reduced_axes(graph, node);
+  const bool swaps = fixed_loads(form.right, result_axes) > 0;
+  const Expr weight = swaps ? form.right : form.left;
+  const auto is_fixed = [&](Expr loaded) { return fixed[loaded->payload]; };
+  if (node.factor_type != form.operand_type || size_of(form.operand_type) != 2 || form.reduced.size() != 1 ||
+      form.count(&TiledDimension::batches) != 1 ||
+      fixed_loads(swaps ? form.left : form.right, result_axes) > 0 ||
+      !std::ranges::all_of(find_all(Op::kLoad, {&weight, 1}), is_fixed))
+    return;
+  const std::optional<Contraction> found = find_contraction(graph, node, fixed, keeps_roundings, INT64_MAX);
+  if (!found || found->coding == Coding::kFloat ||
+      (found->group % kDepthOfStep != 0 && found->group < found->depth) ||
+      form.count(swaps ? &TiledDimension::columns : &TiledDimension::rows) != found->columns)
+    return;
+  form.coded = found;
+  if (!swaps) return;
+  std::swap(form.left, form.right);
+  for (TiledDimension& dimension : form.dimensions) std::swap(dimension.rows, dimension.columns);
+  form.columns_are_neighbours = false;
 }
 
 }  // namespace fusewright

@@ -12,11 +12,12 @@
 // transposed convolution has several phases, o = phases * row + phase, each with taps of its own. All this is
 // found by comparing expressions, so it holds whatever has been inlined into the factors.
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "ir/graph.h"
+#include "passes/contraction.h"
 
 namespace fusewright {
 
@@ -43,6 +44,7 @@ struct TiledDimension {
   Expr rows = 1;
   std::optional<SlidingWindow> window;
 
+  bool is_row() const { return window || rows != 1; }
   int phases() const { return window ? window->phases : 1; }
 };
 
@@ -63,7 +65,11 @@ struct TiledForm {
   Arithmetic arithmetic = Arithmetic::kNarrow;
   DType operand_type = DType::kF32;     // Where it is unsigned, the right factor is still signed.
   bool columns_are_neighbours = false;  // In the result's memory, as a matmul's are.
+  // The left factor as quantised weights, whose n is a row. They are decoded on their way into the tensor
+  // cores.
+  std::optional<Contraction> coded;
 
+  std::vector<Expr*> expressions();
   Expr count(Expr TiledDimension::* role) const;
   std::string describe() const;
   // The place of an element of the result if its columns were its last dimension, and the inverse of that.
@@ -76,7 +82,14 @@ struct TiledForm {
 // Sets the arithmetic and the operands' type from the factors. False if tensor cores would lose accuracy.
 bool choose_arithmetic(TiledForm& form, const Node& node, bool may_split);
 
+using TiledFinder = std::function<std::optional<TiledForm>(const Node&)>;
+
 // Nothing unless both factors are reused often enough, and the tensor cores can keep the node's accuracy.
-std::optional<TiledForm> find_tiled_form(const Graph& graph, const Node& node, bool may_split);
+std::optional<TiledForm> find_tiled_form(const Graph& graph, const Node& node, bool may_split,
+                                         bool has_float8);
+
+// Makes a 16-bit matmul's weights its left factor, if they are quantised. See find_contraction().
+void use_coded_weights(TiledForm& form, const Graph& graph, const Node& node, const std::vector<bool>& fixed,
+                       bool keeps_roundings);
 
 }  // namespace fusewright

@@ -96,7 +96,8 @@ class Assembler {
   }
 
  private:
-  int buffer_of(ValueId id) {
+  int buffer_of(ValueId part) {
+    const ValueId id = graph_.owner_of(part);
     const Value& value = graph_.values[id];
     if (buffers_[id] < 0)
       buffers_[id] =

@@ -245,6 +245,16 @@ std::string timing_table(const Json& report) {
                                : "torch.compile failed: " + text_at(timing, "torch_compile_failure") + "\n");
 }
 
+// The graph keeps every value that it ever had, so this is of the model as PyTorch runs it.
+int64_t model_bytes(const GenerateFindings& findings) {
+  const Graph& graph = findings.example_case().graph;
+  int64_t largest = 0;
+  for (ValueId value = 0; value < std::ssize(graph.values); ++value) {
+    if (graph.values[value].kind != ValueKind::kWeight) largest = std::max(largest, graph.max_bytes(value));
+  }
+  return largest + bytes_in_role(findings, BufferRole::kWeight);
+}
+
 std::string steps_table(const Json& steps, bool explains) {
   constexpr size_t kMostShown = 12;
   Table table;
@@ -308,7 +318,8 @@ Json generate_report(const GenerateFindings& findings, double seconds) {
           {"timing", timing_of(findings)},
           {"roofline", roofline_of(findings)},
           {"memory",
-           {{"prepared_bytes", bytes_in_role(findings, BufferRole::kPrepared)},
+           {{"model_bytes", model_bytes(findings)},
+            {"prepared_bytes", bytes_in_role(findings, BufferRole::kPrepared)},
             {"temporary_bytes", bytes_in_role(findings, BufferRole::kTemporary)}}},
           {"rewrites", rewrites_of(findings.example_case())},
           {"steps", steps_to_json(findings.assembly())},

@@ -1,6 +1,7 @@
 #include "pipeline/suite.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <future>
 #include <map>
@@ -62,6 +63,17 @@ Json facts_of_module(const Json& report) {
   return facts;
 }
 
+bool mentions_memory(std::string_view text) {
+  return std::ranges::any_of(std::array{"out of memory", "OutOfMemory", "memory ran out", "ALLOC_FAILED"},
+                             [&](const char* words) { return text.find(words) != std::string_view::npos; });
+}
+
+bool may_have_lacked_memory(const Json& report) {
+  const auto lacks_float64 = [](const Json& one) { return one.value("basis", "") == "eager alone"; };
+  return mentions_memory(dump_json(report)) ||
+         std::any_of(report["cases"].begin(), report["cases"].end(), lacks_float64);
+}
+
 class SuiteRun {
  public:
   explicit SuiteRun(const Suite& suite) : suite_(suite), queue_(suite.options.device.gpu) {}
@@ -113,10 +125,9 @@ class SuiteRun {
                                            : std::optional(module);
     Json report = {{"verdict", suite_.solutions ? "missing" : "not_generated"},
                    {"message", why_none.value_or("there is no solution for it")}};
-    Progress quiet;
     evaluation.implementation = solution.value_or("");
     try {
-      if (solution) report = evaluate(evaluation, queue_, quiet);
+      if (solution) report = evaluate_in_company(evaluation, generated);
     } catch (const Error& error) {
       if (error.fault() == Fault::kInput) throw;
       report = {{"verdict", verdict::kNotJudged}, {"message", error.what()}};
@@ -125,6 +136,20 @@ class SuiteRun {
     // A failure must still be counted in its class.
     if (!report.contains("class")) report.update(classify(problem.file, suite_.options, queue_));
     return report;
+  }
+
+  // The need for memory is only a guess, so whatever a lack of it can cause is looked at again, alone.
+  Json evaluate_in_company(Evaluation evaluation, const Json& generated) {
+    Progress quiet;
+    if (generated.is_null() || !suite_.options.device.gpu) return evaluate(evaluation, queue_, quiet);
+    evaluation.model_bytes = generated["memory"]["model_bytes"];
+    try {
+      if (Json report = evaluate(evaluation, queue_, quiet); !may_have_lacked_memory(report)) return report;
+    } catch (const Error& error) {
+      if (!mentions_memory(error.what())) throw;
+    }
+    evaluation.model_bytes.reset();
+    return evaluate(evaluation, queue_, quiet);
   }
 
   // Nothing, or why there is no module.

@@ -43,28 +43,33 @@ Candidate running(std::string name, Program program, const Group& group, const T
   candidate.run.push_back(std::move(program));
   if (group.epilogue)
     candidate.run.push_back(named_programs(group.epilogue->sweeps, group.slots, target)[0].second);
+  if (group.summary)
+    candidate.run.push_back(named_programs(group.summary->sweeps, group.slots, target)[0].second);
   return candidate;
 }
 
-// An epilogue over cells constrains the tiles, so storing the product and reading it back may still win.
-std::vector<Candidate> on_tensor_cores(const Group& group, const Target& target) {
+// Cells and summaries constrain the tiles, so storing what they read and reading it back may still win.
+std::vector<std::pair<double, Candidate>> ranked_in_tiles(const Group& group, const Target& target) {
   std::vector<std::pair<double, Candidate>> ranked = tiled_candidates(group, target);
-  if (group.epilogue) {
-    Group product = group;
-    product.epilogue.reset();
-    const Slot& between = group.slots[group.epilogue->slot];
-    const double rereading =
-        target.launch_us +
-        target.microseconds(static_cast<double>(between.count->range.high) * size_of(between.dtype), 0);
-    for (auto& [time, candidate] : tiled_candidates(product, target)) {
-      candidate.name += ", then sweeps";
-      candidate.run.push_back(named_programs(group.epilogue->sweeps, group.slots, target)[0].second);
-      ranked.emplace_back(time + rereading, std::move(candidate));
-    }
-    std::ranges::stable_sort(ranked, {}, &std::pair<double, Candidate>::first);
+  if (!group.epilogue && !group.summary) return ranked;
+  Group shorter = group;
+  group.summary ? shorter.summary.reset() : shorter.epilogue.reset();
+  const Sweeps& last = group.summary ? group.summary->sweeps : group.epilogue->sweeps;
+  const Program apart = named_programs(last, group.slots, target)[0].second;
+  const double rereading =
+      target.launch_us + target.microseconds(static_cast<double>(Group{group.slots, last}.bytes()), 0);
+  for (auto& [time, candidate] : ranked_in_tiles(shorter, target)) {
+    candidate.name += ", then sweeps";
+    candidate.run.push_back(apart);
+    ranked.emplace_back(time + rereading, std::move(candidate));
   }
+  std::ranges::stable_sort(ranked, {}, &std::pair<double, Candidate>::first);
+  return ranked;
+}
+
+std::vector<Candidate> on_tensor_cores(const Group& group, const Target& target) {
   std::vector<Candidate> candidates;
-  for (auto& [time, candidate] : ranked) {
+  for (auto& [time, candidate] : ranked_in_tiles(group, target)) {
     if (candidates.size() < kMostTensorCoreCandidates) candidates.push_back(std::move(candidate));
   }
   return candidates;
@@ -139,6 +144,7 @@ Group in_float64(Group group) {
   };
   widen_all(group.sweeps);
   if (group.epilogue) widen_all(group.epilogue->sweeps);
+  if (group.summary) widen_all(group.summary->sweeps);
   if (std::optional<Monoid>& monoid = group.sweeps.scatters)
     *monoid = {monoid->name, widen(monoid->identity), widen(monoid->combine)};
   for (Slot& slot : group.slots) {

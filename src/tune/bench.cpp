@@ -64,6 +64,7 @@ Reference reference_for(const Group& group, const std::string& architecture,
     return form && form->arithmetic == Arithmetic::kNarrow && is_float(form->operand_type);
   };
   if (is_narrow(group.tiled) || is_narrow(group.matrix)) reference.allowance = epsilon_of(DType::kF16) / 16;
+  if (is_narrow(group.tiled) && size_of(group.tiled->operand_type) == 1) reference.allowance *= 16;
   // The plain schedule does not round an attention's weights.
   if (group.attention && !attention_of(group).is_split())
     reference.allowance = epsilon_of(attention_of(group).values->stored) / 2;

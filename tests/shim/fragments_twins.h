@@ -22,7 +22,11 @@ __attribute__((no_sanitize("address", "alignment"), optimize("O2"))) double mult
                                                                                            unsigned b) {
   if (kIsSame<Element, tf32>) return double(bit_cast<float>(a & ~0x1fffu)) * bit_cast<float>(b & ~0x1fffu);
   double sum = 0;
-  if constexpr (sizeof(Element) == 1) {
+  if constexpr (kIsSame<Element, f8e4m3> || kIsSame<Element, f8e5m2>) {
+    for (int shift = 0; shift < 32; shift += 8)
+      sum += widen(Element{u8(a >> shift)}) * widen(Element{u8(b >> shift)});
+    return sum;
+  } else if constexpr (sizeof(Element) == 1) {
     for (int shift = 0; shift < 32; shift += 8) sum += Element(a >> shift) * i8(b >> shift);
     return sum;
   }
@@ -117,4 +121,5 @@ inline void wait_for_threads(int number, int threads) {
 }
 
 inline int warp_number() { return threadIdx.x / 32; }
+inline int __popcll(unsigned long long bits) { return __builtin_popcountll(bits); }
 inline int __ffsll(unsigned long long bits) { return __builtin_ffsll(bits); }

@@ -18,15 +18,18 @@ struct Barrier {
   }
 
   void wait(int ended) {
-    while (parity == ended) shim::yield();
+    while (parity == ended) shim::cluster_size > 1 ? let_others_run() : shim::yield();
   }
 
   void count(int arrived, int expected) {
+    static pthread_mutex_t between_blocks = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&between_blocks);
     ++shim::block.progress;
     missing -= arrived;
     bytes += expected;
     if (missing < 0) abort();
     if (missing == 0 && bytes == 0) *this = {arrivals, arrivals, 0, parity ^ 1u};
+    pthread_mutex_unlock(&between_blocks);
   }
 };
 
@@ -35,6 +38,23 @@ inline void copy_in_bulk(void* to, const void* from, int bytes, Barrier& barrier
   memcpy(to, from, bytes);
   barrier.count(0, -bytes);
 }
+
+namespace shim {
+
+template <class T>
+T* shared_in_block(T* own, unsigned other) {
+  return reinterpret_cast<T*>(*in_block(&block.shared, other) +
+                              (reinterpret_cast<char*>(own) - block.shared));
+}
+
+}  // namespace shim
+
+inline void copy_to_pair(void* to, const void* from, int bytes, Barrier& barrier) {
+  for (const unsigned block : {0, 1})
+    copy_in_bulk(shim::shared_in_block(to, block), from, bytes, *shim::shared_in_block(&barrier, block));
+}
+
+inline void arrive_in_block(Barrier& own, unsigned block) { shim::shared_in_block(&own, block)->arrive(); }
 
 inline void prefetch_in_bulk(const void* from, int bytes) {
   if ((long(from) | bytes) % 16 != 0) abort();
@@ -97,6 +117,29 @@ void multiply_now(const Multiplication& work) {
   }
 }
 
+template <class Element, int kCount>
+void multiply_fragments_now(const Multiplication& work) {
+  memcpy(block.exchanged[threadIdx.x], reinterpret_cast<const void*>(work.left), 16);
+  wait_for_warp();
+  const auto* row_owners = block.exchanged + threadIdx.x / 4 * 4;
+  for (int each = 0; each < kCount; ++each) {
+    double sum = static_cast<float*>(work.sums)[each];
+    for (int word = 0; word < 8; ++word) {
+      const SixteenBytes b = half_of_row(work.right, each / 4 * 8 + threadIdx.x % 4 * 2 + each % 2, word / 4);
+      sum += multiply_words<Element>(row_owners[word % 4][word / 4 * 2 + each / 2 % 2], b.words[word % 4]);
+    }
+    static_cast<float*>(work.sums)[each] = sum;
+  }
+  wait_for_warp();
+}
+
+inline void start_multiplication(void (*run)(const Multiplication&), void* sums, u64 left, u64 right,
+                                 bool adds) {
+  MultiplicationQueue& queue = multiplication_queues[threadIdx.x];
+  if (queue.end - queue.first == 512) abort();
+  queue.pending[queue.end++ % 512] = {run, sums, left, right, adds, queue.groups};
+}
+
 }  // namespace shim
 
 inline void begin_multiplying() {}
@@ -114,8 +157,10 @@ void wait_for_multiplying() {
 
 template <class Element, class Sum, int kCount>
 void multiply_operands(Sum (&sums)[kCount], u64 left, u64 right, int adds) {
-  shim::MultiplicationQueue& queue = shim::multiplication_queues[threadIdx.x];
-  if (queue.end - queue.first == 512) abort();
-  queue.pending[queue.end++ % 512] = {
-      shim::multiply_now<Element, Sum, kCount>, sums, left, right, adds != 0, queue.groups};
+  shim::start_multiplication(shim::multiply_now<Element, Sum, kCount>, sums, left, right, adds != 0);
+}
+
+template <class Element, int kCount>
+void multiply_from_registers(float (&sums)[kCount], const unsigned (&left)[4], u64 right) {
+  shim::start_multiplication(shim::multiply_fragments_now<Element, kCount>, sums, u64(left), right, true);
 }

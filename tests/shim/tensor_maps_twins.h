@@ -69,12 +69,6 @@ __attribute__((optimize("O2"))) void multiply_registers(const Multiplication& wo
   wait_for_warp();
 }
 
-inline void start_multiplication(void (*run)(const Multiplication&), void* sums, u64 left, u64 right,
-                                 bool adds) {
-  MultiplicationQueue& queue = multiplication_queues[threadIdx.x];
-  queue.pending[queue.end++ % 512] = {run, sums, left, right, adds, queue.groups};
-}
-
 }  // namespace shim
 
 inline void copy_panel(void* to, const TensorMap* map, int start, int row, int column, Barrier& barrier) {

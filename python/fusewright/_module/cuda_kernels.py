@@ -1,5 +1,7 @@
 import ctypes
+import functools
 import glob
+import hashlib
 import os
 import sys
 import threading
@@ -55,7 +57,18 @@ def compile_cuda(source: str, architecture: str, cubin: Path) -> None:
         raise RuntimeError(
             f"NVRTC could not build the kernels for {architecture}:\n{result.value.decode()[:2000]}"
         )
-    cubin.write_bytes(result.raw)
+    cubin.write_bytes(hashlib.sha256(result.raw).digest() + result.raw)
+
+
+def cubin_of(source: str, architecture: str) -> bytes:
+    def read_if_whole(path: Path) -> bytes:
+        data = path.read_bytes()
+        if hashlib.sha256(data[32:]).digest() != data[:32]:
+            raise RuntimeError(f"{path} is damaged")
+        return data[32:]
+
+    key = f"checked {architecture} {torch.version.cuda} {source}"
+    return load_cached(key, lambda path: compile_cuda(source, architecture, path), read_if_whole)
 
 
 def one_share_per_core(source: str) -> list[str]:
@@ -90,27 +103,27 @@ class CudaKernels:
         self.driver = ctypes.CDLL("libcuda.so.1")
         self.launch_kernel = self.driver.cuLaunchKernel
         self.launch_kernel.argtypes = [ctypes.c_void_p, *[ctypes.c_uint] * 7, *[ctypes.c_void_p] * 3]
-        self.context = ctypes.c_void_p()
-        self.check(self.driver.cuDevicePrimaryCtxRetain(ctypes.byref(self.context), self.index))
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            self.modules = list(
-                pool.map(lambda share: self.load(share, architecture), one_share_per_core(source))
+            self.cubins = list(
+                pool.map(lambda share: cubin_of(share, architecture), one_share_per_core(source))
             )
         self.functions: dict[str, Any] = {}
         self.graphs: dict[Any, dict[tuple[int, ...], KernelGraph]] = {}  # The least recently used first.
         self.overlaps = properties.major >= 9 and hasattr(self.driver, "cuGraphAddDependencies_v2")
         self.lock = threading.Lock()
 
-    def load(self, source: str, architecture: str) -> ctypes.c_void_p:
-        module = ctypes.c_void_p()
-        load_cached(
-            f"{architecture} {torch.version.cuda} {source}",
-            lambda cubin: compile_cuda(source, architecture, cubin),
-            lambda cubin: self.in_context(
-                self.driver.cuModuleLoadData, ctypes.byref(module), cubin.read_bytes()
-            ),
-        )
-        return module
+    @functools.cached_property
+    def context(self) -> ctypes.c_void_p:
+        context = ctypes.c_void_p()
+        self.check(self.driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), self.index))
+        return context
+
+    @functools.cached_property
+    def modules(self) -> list[ctypes.c_void_p]:
+        modules = [ctypes.c_void_p() for _ in self.cubins]
+        for module, cubin in zip(modules, self.cubins, strict=True):
+            self.in_context(self.driver.cuModuleLoadData, ctypes.byref(module), cubin)
+        return modules
 
     def find(self, function: ctypes.c_void_p, name: str) -> int:
         """The driver's status from the last module that had to be asked."""

@@ -99,6 +99,13 @@ class GeneratedModule(torch.nn.Module):
         super().__setstate__(state)
         self._start_runner()
 
+    def precompile(self) -> None:
+        """Compiles CUDA kernels for the current GPU, which their first use would otherwise wait for."""
+        if own := getattr(super(), "precompile", None):
+            own()
+        if self._program.device_type == "cuda" and torch.cuda.is_available():
+            self._program.kernels_on(torch.device("cuda", torch.cuda.current_device()))
+
     def refresh(self) -> None:
         """Prepares the weights again, after a write that PyTorch does not count, as through `.data`."""
         if own := getattr(super(), "refresh", None):

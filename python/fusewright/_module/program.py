@@ -50,6 +50,11 @@ class Program:
     run: Callable[..., list[torch.Tensor]]
     kernels: dict[torch.device, Any] = dataclasses.field(default_factory=dict)
 
+    def kernels_on(self, device: torch.device) -> Any:
+        if device not in self.kernels:
+            self.kernels[device] = self.load_kernels(device)
+        return self.kernels[device]
+
     def sizes_of(self, inputs: Sequence[torch.Tensor]) -> list[int]:
         return [inputs[size.input].shape[size.dimension] for size in self.sizes]
 
@@ -86,6 +91,16 @@ def check_value(name: str, given: Any, expected: Any) -> None:
         raise refusal(
             f"{name} = {expected!r}", "a tensor" if isinstance(given, torch.Tensor) else repr(given)
         )
+
+
+def write_back(places: list[torch.Tensor], values: list[torch.Tensor]) -> None:
+    """For what `forward` changes. Tensors of one dtype take few launches, however many they are."""
+    places, values = ([each.detach() for each in group] for group in (places, values))
+    if len(places) > 1 and not torch.compiler.is_compiling():
+        torch._foreach_copy_(places, values)
+        return
+    for place, value in zip(places, values, strict=True):
+        place.copy_(value)
 
 
 def follow(module: Any, steps: Sequence[str]) -> Any:
@@ -132,8 +147,7 @@ class Runner:
     def move_to(self, device: torch.device) -> None:
         if device.type != self.program.device_type:
             raise refusal(f"tensors on {self.program.device_type}", f"tensors on {device}")
-        if device not in self.program.kernels:
-            self.program.kernels[device] = self.program.load_kernels(device)
+        self.program.kernels_on(device)
         kept = [spec.empty(device) for spec, _ in self.program.constants]
         for tensor, (_, text) in zip(kept, self.program.constants, strict=True):
             if data := bytearray(zlib.decompress(bytes.fromhex(text))):

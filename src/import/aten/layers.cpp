@@ -1,5 +1,7 @@
 // Matmul, attention, convolution, pooling and normalisation.
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -32,36 +34,67 @@ bool library_is_faster(const Builder& builder, ValueId left, ValueId right, cons
          !(batches * columns <= kMostSkinnyRows && is_narrow_weight(left));
 }
 
-ValueId matrix_product(AtenNode& node, const char* left_name, const char* right_name) {
+// A library would need the weights unpacked at each call.
+bool has_coded_weights(const Builder& builder, ValueId left, ValueId right) {
+  return size_of(builder.dtype(left)) == 2 &&
+         std::ranges::any_of(std::array{left, right}, [&](ValueId operand) {
+           return builder.is_decoded(operand) && builder.is_fixed(operand);
+         });
+}
+
+ValueId matrix_product(AtenNode& node, const char* left_name, const char* right_name, DType factor_type) {
   Builder& builder = node.builder;
   const ValueId left = node.tensor(left_name);
   const ValueId right = node.tensor(right_name);
   const bool is_worth_splitting =
-      node.options.outruns_libraries && node.dtype() == DType::kF32 &&
+      factor_type == DType::kF32 &&
       std::min(node.shape().end()[-2]->range.high, node.shape().back()->range.high) >=
           kNarrowestSplitMatmul &&
       max_elements(node.shape()) * builder.shape(left).back()->range.high >= kFewestSplitMultiplications;
-  if (node.may_call_library && !is_worth_splitting && library_is_faster(builder, left, right, node.shape()))
+  const bool is_ours =
+      node.options.outruns_libraries && (is_worth_splitting || has_coded_weights(builder, left, right));
+  if (node.may_call_library && !is_ours && library_is_faster(builder, left, right, node.shape()))
     throw LeftToLibrary();
-  const ValueId sums = builder.contract(node.shape(), builder.shape(left).back(), node.dtype(),
+  const ValueId sums = builder.contract(node.shape(), builder.shape(left).back(), factor_type,
                                         [&](const Index& index, Expr step) {
                                           Index in_left = index;
                                           Index in_right = index;
                                           in_left.back() = in_right.end()[-2] = step;
-                                          return promote(builder.at(left, in_left), node.dtype()) *
-                                                 promote(builder.at(right, in_right), node.dtype());
+                                          return promote(builder.at(left, in_left), factor_type) *
+                                                 promote(builder.at(right, in_right), factor_type);
                                         });
-  builder.describe_factors(node.dtype(), node.options.multiplies_in_tf32);
+  builder.describe_factors(factor_type, node.options.multiplies_in_tf32);
   return sums;
 }
 
 ValueId addmm(AtenNode& node) {
-  const ValueId product = matrix_product(node, "mat1", "mat2");
+  const ValueId product = matrix_product(node, "mat1", "mat2", node.dtype());
   return node.map([&](const Index& index) {
     const Expr scaled = node.builder.at(product, index) * node.operand_or(1, "alpha", index, node.dtype());
     const Expr bias = node.operand("self", index, node.dtype());
     const Expr beta = node.operand_or(1, "beta", index, node.dtype());
     return beta.is_constant(0) ? scaled : scaled + bias * beta;
+  });
+}
+
+// Of 8-bit floats, with a scale for each tensor or for each row and column.
+ValueId scaled_matmul(AtenNode& node) {
+  const Builder& builder = node.builder;
+  node.ignore({"out_dtype", "use_fast_accum"});
+  const auto scale = [&](const char* name, const Shape& for_lines, const Index& index) {
+    const ValueId value = node.tensor(name);
+    const bool is_single = max_elements(builder.shape(value)) == 1;
+    if (!is_single && builder.shape(value) != for_lines) throw Unsupported("it has scales for blocks");
+    return promote(builder.at(value, is_single ? Index(builder.rank(value), 0) : index), DType::kF32);
+  };
+  if (node.has("scale_result") || size_of(node.dtype()) == 1) throw Unsupported("its result has 8 bits");
+  const DType left = builder.dtype(node.tensor("self"));
+  const ValueId product =
+      matrix_product(node, "self", "mat2", left == builder.dtype(node.tensor("mat2")) ? left : DType::kF16);
+  return node.map([&](const Index& index) {
+    const Expr scaled = builder.at(product, index) * scale("scale_a", {node.shape()[0], 1}, index) *
+                        scale("scale_b", {1, node.shape()[1]}, index);
+    return node.has("bias") ? scaled + node.operand("bias", index, DType::kF32) : scaled;
   });
 }
 
@@ -305,8 +338,9 @@ void add_pooling(Lowerings& table, int spatial) {
 
 void add_layer_lowerings(Lowerings& table) {
   define(table, "mm bmm _int_mm",
-         [](AtenNode& node) { return node.as_result(matrix_product(node, "self", "mat2")); });
+         [](AtenNode& node) { return node.as_result(matrix_product(node, "self", "mat2", node.dtype())); });
   define(table, "addmm", addmm);
+  define(table, "_scaled_mm", scaled_matmul);
   define(table, "scaled_dot_product_attention", dot_product_attention);
   define(table, "convolution", convolve);
   add_pooling(table, 2);

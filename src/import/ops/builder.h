@@ -24,7 +24,7 @@ class Builder {
  public:
   // Rows of up to `longest_whole_row` neighbouring elements stay on chip between passes over them.
   explicit Builder(Graph& graph, int64_t longest_whole_row = kLongestRowOfOneBlock)
-      : graph_(graph), longest_whole_row_(longest_whole_row) {}
+      : graph_(graph), longest_whole_row_(longest_whole_row), lineage_(graph.values.size()) {}
 
   // Names and attributes the nodes that follow.
   void begin(std::string name, Origin origin);

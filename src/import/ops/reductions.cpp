@@ -8,41 +8,9 @@
 namespace fusewright {
 namespace {
 
-// Two passes over a row cost one read while the row stays on chip. A longer row is summarised chunk by
-// chunk, and the summaries are then merged.
 constexpr int64_t kShortestSharedRun = 256;
 constexpr int64_t kLongestChunk = 8192;
 constexpr int64_t kShortestChunk = 512;
-
-std::optional<int64_t> chunk_length(const Builder& builder, const ReducedDimensions& over) {
-  const int64_t count = over.count().as_integer().value_or(0);
-  const bool lies_in_runs = over.trailing_count()->range.low >= kShortestSharedRun;
-  if (count <= (lies_in_runs ? builder.longest_whole_row() : kLongestRowOfOneBlock)) return std::nullopt;
-  for (const int64_t run : {over.trailing_count().as_integer().value_or(1), count}) {
-    for (const int64_t step : {32, 4, 1}) {
-      for (int64_t length = kLongestChunk; length >= kShortestChunk; length -= step) {
-        if (run % length == 0) return length;
-      }
-    }
-  }
-  return std::nullopt;
-}
-
-// The source as [rows..., chunk, element], and the two reductions that together equal `over`.
-struct Chunks {
-  ValueId source;
-  ReducedDimensions within;
-  ReducedDimensions across;
-};
-
-Chunks in_chunks(Builder& builder, const ReducedDimensions& over, ValueId source, int64_t length) {
-  const Shape shape = concatenated(over.kept(), {over.count() / length, length});
-  const ValueId chunked = reindexed(builder, source, shape, [&](const Index& index) {
-    return over.element({index.begin(), index.end() - 2}, index.end()[-2] * length + index.back());
-  });
-  const ReducedDimensions within(shape, {-1});
-  return {chunked, within, ReducedDimensions(within.kept(), {-2})};
-}
 
 // The largest element, and the sum of exp(element - largest).
 struct ExponentialSum {
@@ -116,41 +84,49 @@ std::vector<ValueId> arg_reduced(Builder& builder, const ReducedDimensions& over
                         });
 }
 
-Moments moments(Builder& builder, const ReducedDimensions& over, ValueId source) {
-  const DType dtype = compute_type(builder.dtype(source));
-  const auto at = std::bind_front(&Builder::at, &builder);
-  if (const auto length = chunk_length(builder, over)) {
-    const Chunks chunks = in_chunks(builder, over, source, *length);
-    const Moments parts = moments(builder, chunks.within, chunks.source);
-    const Moments between = moments(builder, chunks.across, parts.mean);
-    const ValueId within =
-        reduced(builder, chunks.across, Op::kAdd, dtype, std::bind_front(at, parts.squared_deviations));
-    const ValueId total = builder.map(chunks.across.kept(), dtype, [&](const Index& index) {
-      return at(within, index) + at(between.squared_deviations, index) * *length;
-    });
-    const auto kept = [&](ValueId value) { return reshaped(builder, value, over.kept()); };
-    return {kept(between.mean), kept(total), kept(between.rough_mean), kept(between.mean_correction)};
+std::optional<int64_t> chunk_length(const Builder& builder, const ReducedDimensions& over) {
+  const int64_t count = over.count().as_integer().value_or(0);
+  const bool lies_in_runs = over.trailing_count()->range.low >= kShortestSharedRun;
+  if (count <= (lies_in_runs ? builder.longest_whole_row() : kLongestRowOfOneBlock)) return std::nullopt;
+  for (const int64_t run : {over.trailing_count().as_integer().value_or(1), count}) {
+    for (const int64_t step : {32, 4, 1}) {
+      for (int64_t length = kLongestChunk; length >= kShortestChunk; length -= step) {
+        if (run % length == 0) return length;
+      }
+    }
   }
-  // The deviations from a first mean add up to its error, which matters when the data is far from zero.
-  const Expr count = promote(over.count(), dtype);
-  const ValueId total = reduced(builder, over, Op::kAdd, dtype, std::bind_front(at, source));
-  const ValueId rough =
-      builder.map(over.kept(), dtype, [&](const Index& index) { return at(total, index) / count; });
-  const auto deviation = [&](const Index& index) { return at(source, index) - at(rough, index); };
-  const ValueId excess = reduced(builder, over, Op::kAdd, dtype, deviation);
-  const ValueId squares = reduced(builder, over, Op::kAdd, dtype,
-                                  [&](const Index& index) { return deviation(index) * deviation(index); });
-  const auto per_row = std::bind_front(&Builder::map, &builder, over.kept(), dtype);
-  const ValueId correction = per_row([&](const Index& index) { return at(excess, index) / count; });
-  // Near zero, the rounding of the deviations outweighs what they correct.
-  const ValueId mean = per_row([&](const Index& index) {
-    const Expr is_far = less(at(squares, index), at(rough, index) * at(total, index));
-    return select(is_far, at(rough, index) + at(correction, index), at(rough, index));
+  return std::nullopt;
+}
+
+Chunks in_chunks(Builder& builder, const ReducedDimensions& over, ValueId source, int64_t length) {
+  const Shape shape = concatenated(over.kept(), {over.count() / length, length});
+  const ValueId chunked = reindexed(builder, source, shape, [&](const Index& index) {
+    return over.element({index.begin(), index.end() - 2}, index.end()[-2] * length + index.back());
   });
-  return {mean, per_row([&](const Index& index) {
-            return maximum(at(squares, index) - at(excess, index) * at(correction, index), 0);
-          }),
-          rough, correction};
+  const ReducedDimensions within(shape, {-1});
+  return {chunked, within, ReducedDimensions(within.kept(), {-2})};
+}
+
+Moments completed_moments(Builder& builder, const ReducedDimensions& over, ValueId rough, ValueId correction,
+                          ValueId squares) {
+  const DType dtype = builder.dtype(rough);
+  // Near zero, the rounding of the deviations outweighs what they correct.
+  const ValueId mean = builder.map(over.kept(), dtype, [&](const Index& index) {
+    if (over.count() == 0) return real(NAN, dtype);
+    const Expr first = builder.at(rough, index);
+    const Expr is_far = less(builder.at(squares, index), first * first * promote(over.count(), dtype));
+    return select(is_far, first + builder.at(correction, index), first);
+  });
+  return {mean, squares, rough, correction};
+}
+
+Moments moments(Builder& builder, const ReducedDimensions& over, ValueId source) {
+  const std::vector<ValueId> found =
+      builder.reduce(over.kept(), {over.count()}, moments_monoid(compute_type(builder.dtype(source))),
+                     [&](const Index& row, const Index& step) {
+                       return std::vector<Expr>{1, builder.at(source, over.element(row, step[0])), 0, 0};
+                     });
+  return completed_moments(builder, over, found[1], found[2], found[3]);
 }
 
 ValueId scanned(Builder& builder, ValueId source, int dimension, const Monoid& monoid) {

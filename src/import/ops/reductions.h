@@ -29,6 +29,19 @@ class ReducedDimensions {
   std::vector<bool> is_reduced_;
 };
 
+// Two passes over a row cost one read while the row stays on chip. A longer row is summarised in chunks of
+// this length, and the summaries are then merged.
+std::optional<int64_t> chunk_length(const Builder& builder, const ReducedDimensions& over);
+
+// The source as [rows..., chunk, element], and the two reductions that together equal `over`.
+struct Chunks {
+  ValueId source;
+  ReducedDimensions within;
+  ReducedDimensions across;
+};
+
+Chunks in_chunks(Builder& builder, const ReducedDimensions& over, ValueId source, int64_t length);
+
 ValueId reduced(Builder& builder, const ReducedDimensions& over, Op op, DType dtype,
                 const ElementFunction& element);
 
@@ -47,7 +60,10 @@ struct Moments {
   }
 };
 
+// One reduction, which passes/moments.h usually replaces by a chain of cheaper ones.
 Moments moments(Builder& builder, const ReducedDimensions& over, ValueId source);
+Moments completed_moments(Builder& builder, const ReducedDimensions& over, ValueId rough, ValueId correction,
+                          ValueId squares);
 
 ValueId softmax(Builder& builder, ValueId source, int dimension, DType dtype, bool logarithm);
 

@@ -26,6 +26,8 @@ class BoxSearch {
   void choose(size_t first, int64_t used, int64_t positions) {
     if (first == 0) return consider(used, positions);
     const RowGroup& group = problem_.row_groups[first - 1];
+    if (group.is_kept) return choose(first - 1, used, positions);
+    const bool is_outermost = first == 1 || problem_.row_groups[first - 2].is_kept;
     const int64_t extent = group.extent->range.high;
     const int step = std::lcm(group.multiple, in_patches_ && first + 2 > box_.size() ? 8 : 1);
     const int64_t most = in_patches_ ? rows_ / used : (rows_ - used) / positions + 1;
@@ -35,7 +37,7 @@ class BoxSearch {
       const bool is_wanted = in_patches_
                                  ? rows_ / used % size == 0
                                  : is_tight || (first == box_.size() && size % 8 == 0 && size < extent);
-      if (!is_wanted || (first == 1 && !in_patches_ && 2 * size < std::min(most, extent))) continue;
+      if (!is_wanted || (is_outermost && !in_patches_ && 2 * size < std::min(most, extent))) continue;
       box_[first - 1] = static_cast<int>(size);
       choose(first - 1, in_patches_ ? used * size : used + (size - 1) * positions,
              positions * (size + group.reach()));
@@ -65,11 +67,7 @@ class BoxSearch {
 }  // namespace
 
 double store_efficiency(const TiledProblem& problem, const std::vector<int>& box) {
-  const std::optional<TileEpilogue>& epilogue = problem.group.epilogue;
-  const bool shrinks = epilogue && std::ranges::none_of(epilogue->sweeps.stores, [&](const Store& store) {
-                         return store.offset.depends_on(epilogue->sweeps.column());
-                       });
-  if (problem.form.columns_are_neighbours || shrinks) return 1;
+  if (!problem.stores_runs_of_rows) return 1;
   int64_t run = 1;
   int64_t line = 1;
   for (size_t each = box.size(); each-- > 0;) {
@@ -89,7 +87,7 @@ double store_efficiency(const TiledProblem& problem, const std::vector<int>& box
 
 std::vector<int> best_box(const TiledProblem& problem, int rows, bool in_patches) {
   const std::vector<RowGroup>& groups = problem.row_groups;
-  if (in_patches && (groups.size() < 2 || groups.back().reach() == 0)) return {};
+  if (in_patches && (groups.size() < 2 || groups.end()[-2].is_kept || groups.back().reach() == 0)) return {};
   if (groups.size() == 1 && groups[0].multiple == 1 && groups[0].extent->range.high >= rows) return {rows};
   return BoxSearch(problem, rows, in_patches).best();
 }

@@ -8,6 +8,7 @@
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 #include "schedule/sweeps.h"
+#include "schedule/tiled/coded_weights.h"
 #include "schedule/tiled/epilogues.h"
 #include "schedule/tiled/helpers.h"
 
@@ -17,6 +18,9 @@ namespace {
 // The least float16. It is added to each scaled element but zero, so that none is rounded away.
 constexpr double kLeastHalf = 0x1p-24;
 constexpr int64_t kMostPrefetchedBytes = 8 << 20;
+constexpr int64_t kBytesOfTensorMap = 128;
+
+Expr is_raised(int flag_slot) { return less(0, read(flag_slot, DType::kI32, 0, boolean(true))); }
 
 class TiledBuilder {
  public:
@@ -33,7 +37,7 @@ class TiledBuilder {
         helpers_(candidate, target) {}
 
   // Scaled operands raise the flag when their sums are in doubt. With any others, it is the condition to run.
-  void build(std::optional<int> flag_slot) {
+  std::optional<PartialSummary> build(std::optional<int> flag_slot) {
     TiledProgram program{schedule_, layout_, form_.arithmetic, form_.operand_type, problem_.column_tiles};
     program.tiles = element_count(extents_of_axes(tile_.all()));
     program.tile = axis(kTileAxis, program.tiles);
@@ -51,7 +55,7 @@ class TiledBuilder {
     program.first_row = tile_.first_row(program.row_tile);
     program.between_eights = tile_.between_eights();
 
-    std::vector<Store> stores = problem_.group.sweeps.stores;
+    std::vector<Store> stores = problem_.group.stores_from_tile();
     const std::optional<Sweeps> adding =
         schedule_.parts > 1 ? std::optional(adding_parts(stores)) : std::nullopt;
     if (schedule_.piece_columns > 0) {
@@ -64,8 +68,11 @@ class TiledBuilder {
     if (flag_slot && form_.arithmetic == Arithmetic::kScaled) {
       program.scaled = scaled_guard(*flag_slot);
     } else if (flag_slot) {
-      program.condition = less(0, read(*flag_slot, DType::kI32, 0, boolean(true)));
+      program.condition = is_raised(*flag_slot);
     }
+    program.adds_apart = problem_.adds_apart;
+    if (form_.coded) program.coded = code_table(problem_, helpers_);
+    if (schedule_.left == Loading::kMapped) program.mapped = mapped_matrix(program.blocks);
     program.left = left_operand();
     program.right = right_operand(program.in_registers ? program.in_registers->run : 2);
     if (schedule_.is_hopper && schedule_.right == Loading::kStaged && problem_.right.is_fixed &&
@@ -74,9 +81,18 @@ class TiledBuilder {
       program.prefetched_bytes =
           std::min(weights.count->range.low * size_of(weights.dtype), kMostPrefetchedBytes);
     }
+    if (std::optional<PartialSummary>& partial = program.summary()) {
+      partial->result.slot = helpers_.add_slot(
+          "summaries", DType::kF32,
+          problem_.group.summary->sweeps.rows * partial->parts * std::ssize(partial->monoid.identity));
+    }
+    const std::optional<PartialSummary> partial = program.summary();
     candidate_.run.emplace_back(std::move(program));
     if (adding) candidate_.run.emplace_back(sweep_programs(*adding, candidate_.slots, target_)[0]);
-    if (problem_.group.epilogue) candidate_.slots[problem_.group.epilogue->slot].count = 1;
+    for (size_t slot = 0; slot < problem_.group.slots.size(); ++slot) {
+      if (stays_in_tile(static_cast<int>(slot))) candidate_.slots[slot].count = 1;
+    }
+    return partial;
   }
 
  private:
@@ -87,6 +103,15 @@ class TiledBuilder {
 
     Expr at(Expr place) const { return substitute(scale, line, place); }
   };
+
+  bool stays_in_tile(int slot) const {
+    const Group& group = problem_.group;
+    const auto is_among = [&](const std::vector<Store>& stores) {
+      return std::ranges::count(stores, slot, &Store::slot) > 0;
+    };
+    return (is_among(group.sweeps.stores) || is_among(group.last_in_tile().stores)) &&
+           !is_among(group.stores_from_tile());
+  }
 
   // Makes the tiled kernel store each part's sums, and gives the kernel that adds them in a fixed order.
   Sweeps adding_parts(std::vector<Store>& stores) {
@@ -162,10 +187,25 @@ class TiledBuilder {
     return tile_.first_depth() + (tile_.stage * schedule_.chunks + chunk) * problem_.lanes + lane_;
   }
 
+  MappedMatrix mapped_matrix(Expr blocks) {
+    return {helpers_.add_slot("tensor_maps", DType::kU8, blocks->range.high * kBytesOfTensorMap),
+            problem_.row_groups[0].extent,
+            tile_.depth(),
+            *problem_.left_pitch,
+            tile_.row_blocks[0] * schedule_.box[0],
+            substitute(depth_at(0), lane_, 0)};
+  }
+
   TileOperand left_operand() {
     TileOperand operand{schedule_.left, problem_.left.along_depth, layout_.left,
                         axis(kChunkAxis, problem_.planes * schedule_.chunks),
                         axis(kPositionAxis, layout_.positions)};
+    if (form_.coded) operand.element = packed_stage(problem_, schedule_, layout_, tile_, helpers_);
+    if (schedule_.left == Loading::kMapped) {
+      const Expr first = tile_.left_at({0}, {}, 0);
+      operand.element = first.is(Op::kCast) ? first[0] : first;
+    }
+    if (operand.element) return operand;
     TileCoordinates::Taps taps;
     Expr plane = operand.chunk / schedule_.chunks;
     for (auto rows = problem_.row_groups.rbegin();
@@ -210,7 +250,7 @@ class TiledBuilder {
                         tabulated([&](const RightChunk& chunk) { return tap_of(chunk).step; }));
     }
     const Expr chunk = tabulated([](const RightChunk& each) { return each.chunk; }) + operand.chunk % stride;
-    // See Run in cuda/device/tiled.cuh.
+    // See Run in cuda/device/tiled_epilogues.cuh.
     const Expr place = operand.position;
     const Expr in_tile =
         place / (4 * run) * (4 * run) + place / 2 % 4 * run + place / 8 % (run / 2) * 2 + place % 2;
@@ -274,11 +314,31 @@ class TiledBuilder {
   std::optional<Scales> column_scales_;
 };
 
+// Each kernel that may have run has its own partial results, and a condition on which they are the true ones.
+void merge_summaries(const Group& group, const std::vector<std::pair<PartialSummary, Expr>>& partials,
+                     Candidate& candidate, const Target& target) {
+  Sweeps merging = group.summary->sweeps;
+  merging.columns = 1;
+  for (const auto& [partial, is_true] : partials) merging.columns = maximum(merging.columns, partial.parts);
+  Reduction& reduction = merging.reductions[0];
+  const auto width = std::ssize(reduction.operands);
+  for (int each = 0; each < width; ++each) {
+    Expr& operand = reduction.operands[each] = reduction.monoid.identity[each];
+    for (const auto& [partial, is_true] : partials) {
+      const Expr is_there = is_true & less(merging.column(), partial.parts);
+      const Expr offset = (merging.row() * partial.parts + merging.column()) * width + each;
+      operand = select(is_there, read(partial.result.slot, DType::kF32, offset, is_there), operand);
+    }
+  }
+  candidate.run.emplace_back(sweep_programs(merging, candidate.slots, target)[0]);
+}
+
 }  // namespace
 
 Candidate tiled_candidate(const TiledProblem& problem, const TiledSchedule& schedule, const Target& target) {
   Candidate candidate{"", problem.group.slots};
-  TiledBuilder(problem, schedule, target, candidate).build(std::nullopt);
+  if (const auto partial = TiledBuilder(problem, schedule, target, candidate).build(std::nullopt))
+    merge_summaries(problem.group, {{*partial, boolean(true)}}, candidate, target);
   return candidate;
 }
 
@@ -286,8 +346,13 @@ Candidate scaled_candidate(const TiledProblem& problem, const TiledSchedule& sch
                            const TiledProblem& in_tf32, const TiledSchedule& fallback, const Target& target) {
   Candidate candidate{"", problem.group.slots};
   const int flag_slot = HelperKernels(candidate, target).add_slot("doubt", DType::kI32, 1);
-  TiledBuilder(problem, schedule, target, candidate).build(flag_slot);
-  TiledBuilder(in_tf32, fallback, target, candidate).build(flag_slot);
+  const auto first = TiledBuilder(problem, schedule, target, candidate).build(flag_slot);
+  const auto second = TiledBuilder(in_tf32, fallback, target, candidate).build(flag_slot);
+  if (first) {
+    merge_summaries(problem.group,
+                    {{*first, logical_not(is_raised(flag_slot))}, {*second, is_raised(flag_slot)}}, candidate,
+                    target);
+  }
   return candidate;
 }
 

@@ -36,14 +36,58 @@ Index phases_at(const TiledProblem& problem, Expr column_tile) {
 
 // As many neighbours as fill sixteen bytes, if rows of the result allow.
 int run_for(const TiledProblem& problem, const TiledSchedule& schedule, const std::vector<Store>& stores) {
-  const auto is_narrow = [&](const Store& store) {
-    return store.slot < std::ssize(problem.group.slots) && size_of(problem.group.slots[store.slot].dtype) < 4;
-  };
-  int run = std::ranges::any_of(stores, is_narrow) ? 8 : 4;
+  int run = 4;
+  for (const Store& store : stores) {
+    if (store.slot < std::ssize(problem.group.slots))
+      run = std::max(run, 16 / size_of(problem.group.slots[store.slot].dtype));
+  }
   while (run > 2 && (schedule.columns / 4 % run != 0 || !problem.form.columns_are_neighbours ||
                      !divide_exactly(problem.form.count(&TiledDimension::columns), run)))
     run /= 2;
   return run;
+}
+
+// `index` is that of any element that the partial result covers, in cells if there are any. Its slot is still
+// to be set.
+PartialSummary partial_summary(const TiledProblem& problem, const TileCoordinates& tile, const Index& index,
+                               Expr share) {
+  const TileSummary& summary = *problem.group.summary;
+  const Shape& shape = problem.group.epilogue ? problem.group.epilogue->cells : problem.form.shape;
+  Index which;
+  Shape boxes;
+  Index digits;
+  Shape counts;
+  for (size_t each = 0; each < shape.size(); ++each) {
+    boxes.push_back(shape[each] / summary.cell[each]);
+    which.push_back(boxes.back() == 1 ? 0 : index[each] / summary.cell[each]);
+    if (summary.is_across || problem.form.dimensions[each].is_row()) continue;
+    digits.push_back(index[each] % summary.cell[each]);
+    counts.emplace_back(summary.cell[each]);
+  }
+  Index blocks = {summary.is_across ? tile.column_block : tile.variant};
+  for (size_t each = 0; each < tile.row_blocks.size() && !summary.is_across; ++each) {
+    if (!problem.row_groups[each].is_kept) blocks.push_back(tile.row_blocks[each]);
+  }
+  blocks.push_back(share);
+  counts = concatenated(counts, extents_of_axes(blocks));
+  PartialSummary partial{summary.sweeps.reductions[0].monoid, summary.is_across, {}, share};
+  partial.parts = element_count(counts);
+  partial.result.offset =
+      (flatten(which, boxes) * partial.parts + flatten(concatenated(digits, blocks), counts)) *
+      std::ssize(partial.monoid.identity);
+  return partial;
+}
+
+// The summary's operand rides along as the last store, to be rewritten with the others.
+std::vector<Store> with_operand_of_summary(const Group& group, std::vector<Store> stores) {
+  if (group.summary) stores.push_back({-1, 0, group.summary->operand});
+  return stores;
+}
+
+Expr taken_operand(std::vector<Store>& stores) {
+  const Expr operand = stores.back().value;
+  stores.pop_back();
+  return operand;
 }
 
 }  // namespace
@@ -70,16 +114,30 @@ RegisterEpilogue epilogue_in_registers(const TiledProblem& problem, const TiledS
   const Expr any_column = axis(kFirstCellAxis - 1, columns);
   const Index index = tile.subscripts(places, any_column);
   const Index axes = axes_over(problem.form.shape, kFirstCellAxis);
-  epilogue.inside = all_within(in_box, {schedule.box.begin(), schedule.box.end()}) &
-                    rows_within(problem, index, problem.form.shape) & less(column, columns);
+  const Expr has_row = all_within(in_box, {schedule.box.begin(), schedule.box.end()}) &
+                       rows_within(problem, index, problem.form.shape);
+  epilogue.inside = has_row & less(column, columns);
 
   const Expr total = problem.group.sweeps.reductions[0].results[0];
   epilogue.total = Expr::intern({Op::kVariable, total->dtype, {epilogue.lane}, total->payload});
-  Sweeps results{.stores = stores};
+  Sweeps results{.stores = with_operand_of_summary(problem.group, stores)};
   results.rewrite(Rewriter().replace(problem.group.sweeps.row(), flatten(axes, problem.form.shape)));
   results.rewrite(Rewriter().replace(axes, index));
   results.rewrite(Rewriter().replace(any_column, column).replace(total, epilogue.total));
   epilogue.stores = results.stores;
+  if (!problem.group.summary) return epilogue;
+
+  const bool is_across = problem.group.summary->is_across;
+  Index corner;
+  for (size_t each = 0; each < in_box.size(); ++each)
+    corner.push_back(tile.row_blocks[each] * schedule.box[each]);
+  PartialSummary& summary =
+      epilogue.summary.emplace(is_across ? partial_summary(problem, tile, tile.subscripts(places, 0), 0)
+                                         : partial_summary(problem, tile, tile.subscripts(corner, any_column),
+                                                           axis(kShareAxis, 4 * schedule.warpgroups)));
+  summary.operand = taken_operand(epilogue.stores);
+  summary.result.offset = substitute(summary.result.offset, any_column, column);
+  summary.has_result = is_across ? has_row : less(column, columns);
   return epilogue;
 }
 
@@ -146,19 +204,29 @@ SharedEpilogue epilogue_in_shared(const TiledProblem& problem, const TiledSchedu
     rewriter.replace(product.row(), flatten(index, form.shape)).replace(total, sum);
     return rewriter;
   };
-  Sweeps& sweeps = epilogue.sweeps = further ? further->sweeps : Sweeps{.stores = stores};
+  Sweeps& sweeps = epilogue.sweeps = further ? further->sweeps : Sweeps{};
+  sweeps.stores = with_operand_of_summary(problem.group, stores);
   if (further) {
     sweeps.rewrite(Rewriter().replace(sweeps.row(), flatten(axes, cells)));
     sweeps.rewrite(Rewriter([&](Expr expr, const std::vector<Expr>&) {
       if (!expr.is(Op::kRead) || expr->payload != further->slot) return Expr();
       const Expr first = substitute(expr[0], axes, Index(axes.size(), 0));
-      return at_element(unflatten(first, form.shape))(stores[0].value);
+      return at_element(unflatten(first, form.shape))(product.stores[0].value);
     }));
   } else {
     sweeps.rewrite(at_element(Index(axes.size(), 0)));
   }
   sweeps.rewrite(Rewriter().replace(axes, which));
   sweeps.rewrite(Rewriter().replace(any_cell_column, column / problem.cell_columns));
+  const int64_t work = operation_count(sweeps.expressions()) * sweeps.columns->range.high;
+  epilogue.pixels_at_once = work < 40 ? 8 : work < 200 ? 4 : 1;
+  if (!problem.group.summary) return epilogue;
+
+  const Expr share = axis(kShareAxis, ceil_div(element_count(cells_in_box), 32 * epilogue.pixels_at_once));
+  PartialSummary& summary = epilogue.summary.emplace(partial_summary(problem, tile, which, share));
+  summary.operand = taken_operand(sweeps.stores);
+  summary.result.offset = substitute(summary.result.offset, any_cell_column, column);
+  summary.has_result = boolean(true);
   return epilogue;
 }
 

@@ -4,7 +4,7 @@
 
 namespace fusewright {
 
-// Both take `stores` over the group's row and the variable that its reduction gives.
+// Both take `stores` over the row and the variables of the group's last sweeps in a tile.
 RegisterEpilogue epilogue_in_registers(const TiledProblem& problem, const TiledSchedule& schedule,
                                        const TileCoordinates& tile, const std::vector<Store>& stores);
 

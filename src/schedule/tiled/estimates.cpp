@@ -18,6 +18,10 @@ constexpr double kUsualCacheBytesPerClock = 30;
 constexpr double kCopiedCacheBytesPerClock = 46;
 constexpr double kInstructionsPerClock = 90;
 constexpr double kClocksOfLatency = 1100;
+constexpr int kOperationsOfSummary = 5;
+constexpr double kOperationsOfCode = 3.6;
+constexpr double kMicrosecondsToMap = 1.2;
+constexpr double kMicrosecondsToPair = 0.6;
 
 // As if the larger hid most of the smaller.
 double overlapped(double a, double b) { return std::cbrt(a * a * a + b * b * b); }
@@ -33,8 +37,8 @@ struct OperandCost {
     const double per_element = traits.along_depth ? 3 : 5;
     const bool is_halved = is_computed && problem.form.arithmetic == Arithmetic::kScaled;
     cache_bytes += chunks * 16 * (is_halved ? 2 : problem.pieces) * (is_computed ? 1.2 : scattering);
-    instructions += loading == Loading::kStaged ? 0
-                    : is_computed               ? chunks * problem.lanes *
+    instructions += loading == Loading::kStaged || loading == Loading::kMapped ? 0
+                    : is_computed                                              ? chunks * problem.lanes *
                                         (per_element + (problem.form.operand_type == DType::kF16 ? 2 : 0) +
                                          static_cast<double>(traits.operations))
                                   : chunks * 10;
@@ -53,8 +57,9 @@ double helper_microseconds(const TiledProblem& problem, Loading loading, const F
 }  // namespace
 
 int sum_registers(const TiledProblem& problem, const TiledSchedule& schedule) {
-  const int spare_tiles = problem.pieces == 1 ? 0 : schedule.is_hopper ? 1 : schedule.row_tiles;
-  return (schedule.row_tiles + spare_tiles) * problem.column_tiles * schedule.columns / 2;
+  const int spare_tiles = !problem.adds_apart ? 0 : schedule.is_hopper ? 1 : schedule.row_tiles;
+  const int fragments = problem.form.coded ? 32 * schedule.row_tiles : 0;
+  return (schedule.row_tiles + spare_tiles) * problem.column_tiles * schedule.columns / 2 + fragments;
 }
 
 int64_t tile_count(const TiledProblem& problem, const TiledSchedule& schedule) {
@@ -74,19 +79,28 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
   const double stages = std::ceil(problem.mean_depth / schedule.parts / (schedule.chunks * problem.lanes));
 
   const double multiplications = static_cast<double>(layout.steps.size()) * schedule.rows() / 64;
-  const double operand_reads =
-      16 + schedule.columns / 4.0 * (schedule.is_hopper ? 1 : 4.0 / schedule.row_tiles);
-  const double multiplying =
+  const double operand_reads = (problem.form.coded ? 2 : 16) +
+                               schedule.columns / 4.0 * (schedule.is_hopper ? 1 : 4.0 / schedule.row_tiles);
+  const double in_cores =
       std::max(multiplications * schedule.columns * (schedule.is_hopper ? 0.5 : 0.8),
                multiplications * operand_reads + layout.stage_bytes() / kSharedBytesPerClock);
+  // Only other warpgroups can multiply while one decodes.
+  const double decoding =
+      problem.form.coded ? multiplications * 1024 * kOperationsOfCode / kInstructionsPerClock : 0;
+  const double multiplying = std::max(overlapped(in_cores, decoding),
+                                      (in_cores + 1.5 * decoding) / (schedule.warpgroups * together));
   OperandCost loads;
   loads.add(problem, schedule.left, problem.left, layout.left,
-            1.0 * layout.positions * schedule.chunks * problem.planes);
-  loads.add(problem, schedule.right, problem.right, layout.right,
-            static_cast<double>(layout.right_chunks.size()) * schedule.columns);
+            problem.form.coded ? layout.staged_left_units
+                               : 1.0 * layout.positions * schedule.chunks * problem.planes);
+  loads.add(
+      problem, schedule.right, problem.right, layout.right,
+      static_cast<double>(layout.right_chunks.size()) * schedule.columns / (schedule.is_paired ? 2 : 1));
   const bool computes = schedule.left == Loading::kComputed || schedule.right == Loading::kComputed;
   const double cache_bytes_per_clock =
-      schedule.left == Loading::kCopied ? kCopiedCacheBytesPerClock : kUsualCacheBytesPerClock;
+      schedule.left == Loading::kCopied || schedule.left == Loading::kMapped || problem.form.coded
+          ? kCopiedCacheBytesPerClock
+          : kUsualCacheBytesPerClock;
   const double loading =
       std::max(loads.cache_bytes / cache_bytes_per_clock,
                loads.instructions / kInstructionsPerClock * (schedule.is_specialised ? 2 / together : 1));
@@ -94,12 +108,12 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
       computes ? kClocksOfLatency + loading : kClocksOfLatency / std::max(1, schedule.stages - 1);
   const double draining = !schedule.is_specialised
                               ? (schedule.left == Loading::kCopied ? 250 + 0.1 * multiplying : 250)
-                          : problem.pieces == 2 ? 250.0 * schedule.row_tiles / schedule.warpgroups
-                                                : 20;
+                          : problem.adds_apart ? 250.0 * schedule.row_tiles / schedule.warpgroups
+                                               : 20;
   // One warpgroup seldom keeps up with computing an operand.
   const double lagging = schedule.is_specialised && computes ? 1.3 : 1;
   const double stage = lagging * std::max(overlapped(multiplying, 0.8 * loading) +
-                                              (problem.pieces == 2 ? draining / together : 0),
+                                              (problem.adds_apart ? draining / together : 0),
                                           (std::max(multiplying, waiting) + draining) / together);
 
   const double results = 1.0 * layout.pixels * schedule.columns;
@@ -108,7 +122,8 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
       (group.epilogue ? operation_count(group.epilogue->sweeps.expressions()) *
                             group.epilogue->sweeps.columns->range.high *
                             group.epilogue->sweeps.rows->range.high / group.sweeps.rows->range.high
-                      : 0));
+                      : 0) +
+      (group.summary ? kOperationsOfSummary : 0));
   const auto elements = static_cast<double>(group.sweeps.rows->range.high);
   const double stored =
       std::max(0.0, static_cast<double>(group.bytes()) - problem.left.bytes - problem.right.bytes) / elements;
@@ -141,7 +156,9 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
                              16 * layout.left.units * all_stages / column_blocks, target) +
          helper_microseconds(problem, schedule.right, problem.right,
                              16 * layout.right.units * all_stages / row_blocks, target) +
-         adding + target.launch_us * (is_scaled ? 4 : 1);
+         adding + (schedule.left == Loading::kMapped ? kMicrosecondsToMap : 0) +
+         (schedule.is_paired ? kMicrosecondsToPair : 0) +
+         target.launch_us * ((is_scaled ? 4 : 1) + (group.summary ? 1 : 0));
 }
 
 }  // namespace fusewright

@@ -20,7 +20,7 @@ class HelperKernels {
   void add(const FactorTraits& traits, Sweeps sweeps, std::optional<SweepSchedule> schedule = {});
 
   // A power of two at each of `lines`, from the sizes of the factor's elements along it. Its sign is
-  // explained at finish_split() in cuda/device/tiled.cuh.
+  // explained at unscale_and_mend() in cuda/device/tiled_epilogues.cuh.
   Expr measure(const FactorTraits& traits, const Index& lines, Expr depth,
                const std::function<Expr(Expr k)>& factor);
   // One power of two for the whole left factor, from a few of its elements. The kernel also clears a flag.

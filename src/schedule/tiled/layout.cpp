@@ -18,9 +18,7 @@ FactorTraits traits_of(Expr factor, const Group& group) {
   const TiledForm& form = *group.tiled;
   const std::vector<Expr> reads = find_all(Op::kRead, {&factor, 1});
   const Expr depth = axis(static_cast<int>(form.shape.size()), form.reduced[0]);
-  const auto bytes_of = [&](int64_t slot) {
-    return static_cast<double>(group.slots[slot].count->range.high) * size_of(group.slots[slot].dtype);
-  };
+  const auto bytes_of = [&](int64_t slot) { return static_cast<double>(group.slots[slot].max_bytes()); };
   FactorTraits traits{!factor->has_symbol, false, false, 0, operation_count({&factor, 1})};
   std::set<int64_t> slots;
   for (const Expr access : reads) slots.insert(access->payload);
@@ -48,6 +46,25 @@ FactorTraits traits_of(Expr factor, const Group& group) {
   traits.can_be_copied =
       !in_chunks(masked.mask).depends_on(lane) && !first.depends_on(lane) && divide_exactly(first, lanes);
   return traits;
+}
+
+std::optional<int64_t> pitch_of_left(const TiledForm& form) {
+  const Expr value = form.left.is(Op::kCast) ? form.left[0] : form.left;
+  if (!value.is(Op::kRead) || element_count(form.reduced) != form.reduced[0]) return std::nullopt;
+  Index own;
+  Shape extents;
+  for (size_t each = 0; each < form.shape.size(); ++each) {
+    if (!form.dimensions[each].is_row()) continue;
+    own.push_back(axis(static_cast<int>(each), form.shape[each]));
+    extents.push_back(form.shape[each]);
+  }
+  const Expr row = axis(kMaxAxes - 1, element_count(extents));
+  const Expr k = axis(static_cast<int>(form.shape.size()), form.reduced[0]);
+  const Expr offset = substitute(value[0], own, unflatten(row, extents));
+  const Expr first = substitute(offset, {row, k}, {0, 0});
+  const std::optional<int64_t> pitch = (substitute(offset, {row, k}, {1, 0}) - first).as_integer();
+  const bool is_matrix = pitch > 0 && !first->reads_memory && offset == first + row * *pitch + k;
+  return is_matrix ? pitch : std::nullopt;
 }
 
 // Every choice of one tap from each list.
@@ -78,10 +95,17 @@ TiledProblem::TiledProblem(const Group& whole, int halo_dimensions)
       right(traits_of(form.right, whole)),
       lanes(16 / size_of(form.operand_type)),
       pieces(form.arithmetic == Arithmetic::kSplit ? 2 : 1),
+      adds_apart(pieces == 2 || (is_float(form.operand_type) && size_of(form.operand_type) == 1)),
+      left_pitch(left.can_be_copied ? pitch_of_left(form) : std::nullopt),
       columns(form.count(&TiledDimension::columns)->range.high),
       deepest(max_elements(form.reduced)),
       mean_depth(static_cast<double>(deepest)),
       taps{{{}}} {
+  const auto is_whole = [&](const Store& store) {
+    return !group.epilogue || store.offset.depends_on(group.epilogue->sweeps.column());
+  };
+  stores_runs_of_rows =
+      !form.columns_are_neighbours && std::ranges::any_of(group.stores_from_tile(), is_whole);
   auto without_halo =
       std::ranges::count_if(form.dimensions, [](const auto& each) { return each.window.has_value(); }) -
       halo_dimensions;
@@ -90,9 +114,12 @@ TiledProblem::TiledProblem(const Group& whole, int halo_dimensions)
     const TiledDimension& dimension = form.dimensions[each];
     const int64_t cell = group.epilogue ? group.epilogue->cell[each] : 1;
     if (dimension.columns != 1) cell_columns = cell;
-    if (dimension.rows == 1 && !dimension.window) continue;
+    if (!dimension.is_row()) continue;
     const bool has_halo = dimension.window && without_halo-- <= 0;
-    if (!merges || has_halo || cell > 1) row_groups.emplace_back();
+    const bool is_kept = group.summary && !group.summary->is_across && group.summary->cell[each] == 1 &&
+                         !dimension.window && cell == 1;
+    if (!merges || has_halo || cell > 1 || is_kept != row_groups.back().is_kept)
+      row_groups.push_back({.is_kept = is_kept});
     merges = !has_halo && cell == 1;
     RowGroup& rows = row_groups.back();
     rows.members.push_back(each);
@@ -132,7 +159,7 @@ TiledLayout::TiledLayout(const TiledProblem& problem, const TiledSchedule& sched
   }
   // Threads that write neighbouring chunks of one row, and those that lay out the sums, use different banks.
   const auto laid_out = [&](int count, int padded_count, Loading loading, const FactorTraits& traits) {
-    if (loading == Loading::kCopied && schedule.halo_dimensions == 0 &&
+    if ((loading == Loading::kCopied || loading == Loading::kMapped) && schedule.halo_dimensions == 0 &&
         schedule.chunks % OperandLayout::kChunksInPanel == 0)
       return OperandLayout{true, padded_count};
     return OperandLayout{false, loading != Loading::kStaged && traits.along_depth ? count | 1 : count};
@@ -185,6 +212,12 @@ TiledLayout::TiledLayout(const TiledProblem& problem, const TiledSchedule& sched
   right.units = (problem.pieces * right_piece + multiple - 1) / multiple * multiple;
   left.units = std::max(problem.pieces * left_piece + (zeros >= 0 ? left.pitch : 0),
                         schedule.in_patches ? 0 : furthest + schedule.rows() - right.units);
+  if (const std::optional<Contraction>& coded = problem.form.coded) {
+    const int depth = schedule.chunks * problem.lanes;
+    period = coded->group < coded->depth ? static_cast<int>(std::gcd(coded->group, depth)) : depth;
+    left.units = schedule.rows() * (depth * coded->bits / 8 + depth / period * 8) / 16;
+  }
+  staged_left_units = schedule.left == Loading::kMapped ? left_piece : left.units;
   left.units = (left.units + multiple - 1) / multiple * multiple;
 }
 

@@ -14,6 +14,7 @@ enum class Loading {
   kStaged,    // An earlier kernel has laid out each stage, which is copied whole.
   kCopied,    // The elements lie in memory as they are needed, sixteen bytes at a time.
   kComputed,  // Threads evaluate the factor.
+  kMapped,    // The elements are a matrix, which the copy engine brings through a tensor map.
 };
 
 struct TiledSchedule {
@@ -34,6 +35,7 @@ struct TiledSchedule {
   int piece_columns =
       0;  // How many the epilogue takes from shared memory at a time. With none, it uses registers.
   int resident_blocks = 1;
+  bool is_paired = false;  // Two blocks with the same columns each fetch half of the right operand, for both.
 
   int rows() const { return 64 * warpgroups * row_tiles; }
 };
@@ -49,7 +51,8 @@ struct RowGroup {
   std::vector<size_t> members;
   Expr extent = 1;
   const SlidingWindow* halo = nullptr;
-  int multiple = 1;  // That the box must be, to hold whole cells.
+  int multiple = 1;      // That the box must be, to hold whole cells.
+  bool is_kept = false;  // A summary has a result for each of its places, so a box takes only one.
 
   int reach() const { return halo != nullptr ? halo->reach() : 0; }
   int phases() const { return halo != nullptr ? halo->phases : 1; }
@@ -75,8 +78,10 @@ struct TiledProblem {
   // The windows without a halo. Their taps are part of the depth, and each choice of phases is a variant
   // that has blocks of its own.
   std::vector<size_t> outer_windows;
-  int lanes;   // In a chunk.
-  int pieces;  // Of each factor.
+  int lanes;                          // In a chunk.
+  int pieces;                         // Of each factor.
+  bool adds_apart;                    // Each stage's sums are added to the others outside the tensor cores.
+  std::optional<int64_t> left_pitch;  // In elements, if the left factor is a matrix in memory.
   int variants = 1;
   int planes = 1;
   int column_tiles = 1;  // One for each choice of the halos' phases.
@@ -84,7 +89,8 @@ struct TiledProblem {
   int64_t deepest;  // Of the variants.
   double mean_depth;
   int64_t cell_columns = 1;
-  bool holds_cells = true;  // No cell of the epilogue spans two variants.
+  bool holds_cells = true;   // No cell of the epilogue spans two variants.
+  bool stores_runs_of_rows;  // As many elements as the product has, with neighbouring rows side by side.
 
   // One entry for each halo: a tap's place in its window's list. A column tile has a list of these.
   std::vector<std::vector<std::vector<int>>> taps;
@@ -131,6 +137,8 @@ struct TiledLayout {
   std::vector<TileStep> steps;
   int pixels = 1;  // Of the result, in the box.
   int totals_pitch;
+  int staged_left_units;  // What is copied for a stage.
+  int period = 0;         // Of coded weights: the depth that one scale and shift serve within a stage.
 
   int stage_bytes() const { return 16 * (left.units + right.units); }
   int totals_offset(const TiledSchedule& schedule) const;

@@ -48,8 +48,7 @@ Expr roughly(Expr expr, const std::vector<Expr>& inputs) {
 }  // namespace
 
 Group with_rough_epilogue(Group group) {
-  const Sweeps& last = group.epilogue ? group.epilogue->sweeps : group.sweeps;
-  const bool are_all_narrow = std::ranges::all_of(last.stores, [&](const Store& store) {
+  const bool are_all_narrow = std::ranges::all_of(group.last_in_tile().stores, [&](const Store& store) {
     const DType dtype = group.slots[store.slot].dtype;
     return is_float(dtype) && size_of(dtype) < 4;
   });
@@ -57,6 +56,7 @@ Group with_rough_epilogue(Group group) {
   Rewriter rewriter(roughly);
   for (Store& store : group.sweeps.stores) store.value = rewriter(store.value);
   if (group.epilogue) group.epilogue->sweeps.rewrite(std::ref(rewriter));
+  if (group.summary) group.summary->operand = rewriter(group.summary->operand);
   return group;
 }
 

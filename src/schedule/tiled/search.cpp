@@ -9,7 +9,9 @@
 #include <set>
 
 #include "base/text.h"
+#include "ir/arithmetic.h"
 #include "ir/interval.h"
+#include "ir/polynomial.h"
 #include "ir/shape.h"
 #include "schedule/tiled/boxes.h"
 #include "schedule/tiled/building.h"
@@ -22,6 +24,7 @@ namespace {
 constexpr size_t kMostTiledCandidates = 16;
 constexpr std::array kInstructionColumns = {8, 16, 24, 32, 48, 64, 80, 96, 112, 128, 160, 192, 256};
 constexpr int kMostStages = 8;
+constexpr int kMostRowsOfPanel = 256;
 constexpr size_t kMostSteps = 96;
 constexpr int kRegistersOfProcessor = 65536;
 constexpr int kReservedSharedBytes = 1024;  // For each block.
@@ -29,12 +32,13 @@ constexpr int kUsualTotalsBytes = 36 << 10;
 
 std::string name_of(const TiledSchedule& schedule) {
   const auto loading = [](Loading how) {
-    return std::array{"staged", "copied", "computed"}[static_cast<int>(how)];
+    return std::array{"staged", "copied", "computed", "mapped"}[static_cast<int>(how)];
   };
   return fmt::format("tiled {} {}x{}x{} chunks={} stages={} blocks={} {}/{}{}{}",
-                     schedule.is_specialised ? "specialised"
-                     : schedule.is_hopper    ? "lockstep"
-                                             : "mma",
+                     schedule.is_paired        ? "paired"
+                     : schedule.is_specialised ? "specialised"
+                     : schedule.is_hopper      ? "lockstep"
+                                               : "mma",
                      schedule.warpgroups, 64 * schedule.row_tiles, schedule.columns, schedule.chunks,
                      schedule.stages, schedule.resident_blocks, loading(schedule.left),
                      loading(schedule.right),
@@ -81,8 +85,10 @@ class TiledSearch {
   void choose_columns() {
     std::set<int> widths;
     for (const int widest : {256, 192, 128, 64, 32, 16}) {
-      widths.insert(*std::ranges::lower_bound(
-          kInstructionColumns, ceil_divide(problem_.columns, ceil_divide(problem_.columns, widest))));
+      const int64_t least = ceil_divide(problem_.columns, ceil_divide(problem_.columns, widest));
+      // wgmma is given fewer widths for a left operand in registers.
+      widths.insert(*std::ranges::lower_bound(kInstructionColumns,
+                                              problem_.form.coded ? ceil_divide(least, 32) * 32 : least));
     }
     for (const int columns : widths) {
       schedule_.columns = columns;
@@ -98,17 +104,31 @@ class TiledSearch {
                                  problem_.deepest * problem_.pieces * 16 / problem_.lanes;
     if (traits.is_fixed && !is_windowed) return {Loading::kStaged};
     if (traits.can_be_copied) return {Loading::kCopied};
-    if (is_windowed || static_cast<double>(staged_bytes) > 5 * traits.bytes) return {Loading::kComputed};
+    // Windows that overlap would be stored as an im2col.
+    const double most_bytes = !is_windowed                     ? 5 * traits.bytes
+                              : schedule_.halo_dimensions == 0 ? 1.1 * traits.bytes
+                                                               : 0;
+    if (static_cast<double>(staged_bytes * (is_windowed ? problem_.variants : 1)) > most_bytes)
+      return {Loading::kComputed};
     return {Loading::kStaged, Loading::kComputed};
+  }
+
+  bool can_be_mapped() const {
+    return schedule_.is_hopper && problem_.left_pitch && problem_.row_groups.size() == 1 &&
+           schedule_.rows() <= kMostRowsOfPanel;
   }
 
   void choose_loadings() {
     const TiledForm& form = problem_.form;
-    for (const Loading left :
-         loadings_for(problem_.left, form.count(&TiledDimension::rows), form.reduced.size() > 1)) {
+    for (const Loading left : form.coded ? std::vector{Loading::kStaged}
+                                         : loadings_for(problem_.left, form.count(&TiledDimension::rows),
+                                                        form.reduced.size() > 1)) {
       for (const Loading right : loadings_for(problem_.right, form.count(&TiledDimension::columns), false)) {
         schedule_.left = left;
         schedule_.right = right;
+        choose_depth();
+        if (left != Loading::kCopied || right != Loading::kStaged || !can_be_mapped()) continue;
+        schedule_.left = Loading::kMapped;
         choose_depth();
       }
     }
@@ -122,6 +142,8 @@ class TiledSearch {
     if (all_chunks > 4 && (schedule_.left == Loading::kCopied || schedule_.right == Loading::kCopied))
       depths.insert(OperandLayout::kChunksInPanel);
     if (all_chunks < 8 && schedule_.halo_dimensions > 0) depths.insert(all_chunks);
+    if (schedule_.left == Loading::kMapped || problem_.form.coded)
+      depths = {OperandLayout::kChunksInPanel, 2 * OperandLayout::kChunksInPanel};
     for (const int64_t chunks : depths) {
       schedule_.chunks = static_cast<int>(chunks);
       schedule_.parts = 1;
@@ -129,7 +151,9 @@ class TiledSearch {
       const int64_t tiles = tile_count(problem_, schedule_);
       for (const int64_t parts :
            std::set<int64_t>{1, target_.processors / tiles, 2 * target_.processors / tiles}) {
-        if (parts < 1 || (parts > 1 && (problem_.group.epilogue || 2 * parts > stages))) continue;
+        if (parts < 1 ||
+            (parts > 1 && (problem_.group.epilogue || problem_.group.summary || 2 * parts > stages)))
+          continue;
         schedule_.parts = static_cast<int>(ceil_divide(stages, ceil_divide(stages, parts)));
         const TiledLayout layout(problem_, schedule_);
         if (layout.steps.size() * schedule_.row_tiles <= kMostSteps)
@@ -155,7 +179,7 @@ class TiledSearch {
       return (target_.max_shared_bytes + kReservedSharedBytes) / blocks - kReservedSharedBytes -
              16 * kMostStages;
     };
-    schedule_.is_specialised = false;
+    schedule_.is_specialised = schedule_.is_paired = false;
     const int registers = (sums + (computes ? 56 : 36) + 7) / 8 * 8;
     const int most_blocks = std::min(8, kRegistersOfProcessor / (128 * schedule_.warpgroups * registers));
     for (int blocks = most_blocks; blocks > 0 && blocks + 3 > most_blocks && registers <= 248; --blocks) {
@@ -163,7 +187,8 @@ class TiledSearch {
       schedule_.stages =
           static_cast<int>(std::min<int64_t>({stages, room_of(blocks) / layout.stage_bytes(), 4}));
       schedule_.piece_columns = piece_columns(layout, room_of(blocks));
-      if (schedule_.stages >= std::min<int64_t>(stages, 2)) consider(layout, room_of(blocks));
+      if (schedule_.stages >= std::min<int64_t>(stages, 2) && schedule_.left != Loading::kMapped)
+        consider(layout, room_of(blocks));
     }
 
     schedule_.is_specialised = true;
@@ -183,14 +208,27 @@ class TiledSearch {
       // Shared memory that is left over lets the next kernel start early.
       const int64_t turns = ceil_divide(tile_count(problem_, schedule_), target_.processors * blocks);
       schedule_.stages = static_cast<int>(std::clamp<int64_t>(stages * turns, 2, schedule_.stages));
-      consider(layout, room_of(blocks));
+      for (const bool is_paired : {false, true}) {
+        schedule_.is_paired = is_paired;
+        if (!is_paired || can_be_paired()) consider(layout, room_of(blocks));
+      }
     }
+  }
+
+  bool can_be_paired() const {
+    Expr row_blocks = 1;
+    for (size_t each = 0; each < schedule_.box.size(); ++each)
+      row_blocks = row_blocks * ceil_div(problem_.row_groups[each].extent, schedule_.box[each]);
+    return schedule_.right == Loading::kStaged && schedule_.resident_blocks == 1 &&
+           target_.processors % 2 == 0 &&
+           (schedule_.left == Loading::kMapped || schedule_.left == Loading::kStaged) &&
+           divide_exactly(row_blocks, 2);
   }
 
   void consider(const TiledLayout& layout, int room) {
     if (layout.barriers_offset(schedule_) > room) return;
     const double time = estimated_time(problem_, schedule_, layout, target_);
-    const std::array family = {int{schedule_.is_specialised},
+    const std::array family = {schedule_.is_specialised + schedule_.is_paired,
                                schedule_.warpgroups,
                                schedule_.row_tiles,
                                schedule_.columns,
@@ -268,7 +306,8 @@ std::vector<std::pair<double, Candidate>> tiled_candidates(const Group& exact, c
                         : tiled_candidate(*problem, schedule, target));
     candidates.back().second.name = name_of(schedule) + (is_scaled ? " scaled" : "");
     for (auto& [other_time, other, other_problem] : found) {
-      const bool is_alike = other.is_specialised == schedule.is_specialised && other_problem == problem &&
+      const bool is_alike = other.is_specialised == schedule.is_specialised &&
+                            other.is_paired == schedule.is_paired && other_problem == problem &&
                             other.left == schedule.left;
       other_time *= is_alike ? 1.07 : 1;
     }

@@ -21,6 +21,7 @@ enum TiledAxis {
   kRunLaneAxis,
   kPieceAxis,
   kTermAxis,
+  kShareAxis,
   kFirstCoordinateAxis,
 };
 
@@ -35,8 +36,25 @@ struct TileOperand {
   Expr position;
   // Over the tile's coordinates and the stage. A staged operand's is a read of the stage's first element, and
   // a copied one's a read of the first element at a chunk and position. A computed one's varies with the
-  // lane.
+  // lane. A mapped one's is a read of the matrix's first element.
   Expr element;
+};
+
+// What the copy engine is told of a mapped left operand.
+struct MappedMatrix {
+  int maps_slot;
+  Expr rows;
+  Expr depth;
+  int64_t pitch;
+  Expr first_row;  // Of the tile.
+  Expr first_k;    // Of the stage.
+};
+
+// See cuda/device/tiled_coded.cuh.
+struct CodeTable {
+  int bits;
+  Expr code;
+  Expr value;  // Nothing if the codes are linear.
 };
 
 // Over the tile's coordinates, and a row and a column of the tile.
@@ -48,7 +66,7 @@ struct SplitGuard {
   bool has_exact_zeros;
 };
 
-// See unscale_and_doubt() in cuda/device/tiled.cuh.
+// See unscale_and_doubt() in cuda/device/tiled_epilogues.cuh.
 struct ScaledGuard {
   Expr row;
   Expr is_used;
@@ -56,6 +74,18 @@ struct ScaledGuard {
   Expr scale;
   double smallest_sure;
   Store doubt;
+};
+
+// What a block adds to a TileSummary. Each of its shares, which is a warp's rows or a batch of pixels, has a
+// partial result for each column. Across the columns, each row has one.
+struct PartialSummary {
+  Monoid monoid;
+  bool is_across;
+  Expr operand;  // Like the epilogue's stores.
+  Expr share;
+  Expr has_result;  // These two are over the share, and over the row or the column that is summarised.
+  Store result;     // Only its place: that of the first of the monoid's values.
+  Expr parts;       // For each row of the summary.
 };
 
 // Stores for each run of neighbouring columns.
@@ -69,6 +99,7 @@ struct RegisterEpilogue {
   std::vector<Store> stores;
   Expr any_column;  // Counts single columns, for the guard.
   std::optional<SplitGuard> guard;
+  std::optional<PartialSummary> summary;
 };
 
 // A row of `sweeps` for each cell: `pixel` and `column` count them within a piece of the tile.
@@ -82,6 +113,8 @@ struct SharedEpilogue {
   Expr pixel_is_inside;
   Expr column_is_inside;
   Sweeps sweeps;
+  int pixels_at_once;  // For a thread, which fetches what belongs to a column once for them all.
+  std::optional<PartialSummary> summary;
 };
 
 struct TiledProgram {
@@ -105,11 +138,22 @@ struct TiledProgram {
   std::optional<RegisterEpilogue> in_registers;
   std::optional<SharedEpilogue> in_shared;
   std::optional<ScaledGuard> scaled;
+  std::optional<MappedMatrix> mapped;
+  std::optional<CodeTable> coded;
+  bool adds_apart = false;
   Expr condition;                // If there is one, the kernel does nothing unless it holds.
   int64_t prefetched_bytes = 0;  // Of staged weights, where too few tiles would wait for them in turn.
 
-  const std::vector<Store>& stores() const {
-    return in_shared ? in_shared->sweeps.stores : in_registers->stores;
+  std::string_view sum_type() const { return is_float(operand_type) ? "float" : "int"; }
+  std::optional<PartialSummary>& summary() { return in_shared ? in_shared->summary : in_registers->summary; }
+  const std::optional<PartialSummary>& summary() const {
+    return in_shared ? in_shared->summary : in_registers->summary;
+  }
+
+  std::vector<Store> stores() const {
+    std::vector<Store> all = in_shared ? in_shared->sweeps.stores : in_registers->stores;
+    if (summary()) all.push_back(summary()->result);
+    return all;
   }
 };
 

@@ -43,8 +43,37 @@ def test_images_between_convolutions_are_copied_with_their_channels_last(run_on_
         assert_close([each.double() for each in ours], truths, rtol=2e-3, atol=1e-3)
 
 
+def test_tiles_summarise_what_follows_them_and_fill_concatenations(run_on_host, models, load):
+    source = load(models / "summaries.py")
+    torch.manual_seed(0)
+    model, inputs = source.Model(), source.get_inputs()
+    schedules, results = run_on_host(model, inputs, ["scaled", "specialised", "then sweeps"], sizes=[1])
+    assert (
+        sum(each.endswith("for cat") for each in schedules) <= 3
+    )  # The input is the one part that is copied.
+    first = schedules[: len(schedules) // 3]
+    for last_op in ("mean", "amin", "amax", "sum"):
+        assert [each.startswith("tiled") for each in first if each.endswith(f"for {last_op}")] == [True]
+    truths = model.double()(*(each.double() for each in inputs))
+    for ours in results:
+        assert_close([each.double() for each in ours], truths, rtol=3e-3, atol=5e-3)
+        assert_close([each.double() for each in ours[5:8]], truths[5:8], rtol=1e-5, atol=1e-5)
+
+
+def test_quantised_weights_are_decoded_in_registers_at_any_number_of_rows(run_on_host, models, load):
+    source = load(models / "many_rows.py")
+    torch.manual_seed(0)
+    model, inputs = source.Model(), source.get_inputs()
+    schedules, results = run_on_host(model, inputs, ["paired", "mapped", "lockstep", "parts"], sizes=[1])
+    assert all(each.startswith("tiled") for each in schedules)
+    assert any("paired" in each and "mapped" in each for each in schedules)
+    for ours in results:
+        for own, eager in zip(ours, model(*inputs), strict=True):
+            assert_close(own, eager, rtol=0.02, atol=0.02 * eager.float().std().item())
+
+
 @pytest.mark.gpu
-@pytest.mark.parametrize("file", ["hard_values.py", "tiles.py", "image_layouts.py"])
+@pytest.mark.parametrize("file", ["hard_values.py", "tiles.py", "image_layouts.py", "many_rows.py"])
 def test_every_candidate_is_right_on_a_gpu(generate, models, file):
     generated = generate(models / file, "--no-library", "--budget", 120, backend="cuda")
     assert not [each for step in generated.report["steps"] for each in step["candidates"] if "fault" in each]

@@ -144,6 +144,8 @@ def construct(arguments: str | None, seed: int) -> dict[str, Any]:
     this.construct = lambda: no_gpu.with_stand_in_if_needed(construct_model)
     this.model = this.entry if arguments is None else this.construct()
     this.compiled = None
+    if arguments is not None and callable(precompile := getattr(this.model, "precompile", None)):
+        precompile()
     return {}
 
 

@@ -45,6 +45,23 @@ INLINE void copy_in_bulk(void* to, const void* from, int bytes, Barrier& barrier
       : "memory");
 }
 
+// The same, to this place and this barrier in both blocks of a cluster of two.
+INLINE void copy_to_pair(void* to, const void* from, int bytes, Barrier& barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1], %2, "
+      "[%3], %4;" ::"r"(shared_address(to)),
+      "l"(from), "r"(bytes), "r"(shared_address(&barrier)), "h"(u16(3))
+      : "memory");
+}
+
+INLINE void arrive_in_block(Barrier& own, unsigned block) {
+  asm volatile(
+      "{ .reg .b32 theirs; mapa.shared::cluster.u32 theirs, %0, %1; mbarrier.arrive.shared::cluster.b64 _, "
+      "[theirs]; }" ::"r"(shared_address(&own)),
+      "r"(block)
+      : "memory");
+}
+
 INLINE void prefetch_in_bulk(const void* from, int bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 }
@@ -81,6 +98,7 @@ INLINE void wait_for_multiplying() {
 // Keeps the compiler from moving a use of a sum across the calls above.
 INLINE void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
 INLINE void pin(int& sum) { asm volatile("" : "+r"(sum)::"memory"); }
+INLINE void pin(unsigned& word) { asm volatile("" : "+r"(word)::"memory"); }
 
 // clang-format off
 #define NAMES_8 "%3,%4,%5,%6"
@@ -121,6 +139,8 @@ INLINE void pin(int& sum) { asm volatile("" : "+r"(sum)::"memory"); }
     if constexpr (kIsSame<Element, f16>) WGMMA(n, "k16.f32.f16.f16", "+f", ", 1, 1, 0, 0");    \
     if constexpr (kIsSame<Element, bf16>) WGMMA(n, "k16.f32.bf16.bf16", "+f", ", 1, 1, 0, 0"); \
     if constexpr (kIsSame<Element, tf32>) WGMMA(n, "k8.f32.tf32.tf32", "+f", ", 1, 1");        \
+    if constexpr (kIsSame<Element, f8e4m3>) WGMMA(n, "k32.f32.e4m3.e4m3", "+f", ", 1, 1");     \
+    if constexpr (kIsSame<Element, f8e5m2>) WGMMA(n, "k32.f32.e5m2.e5m2", "+f", ", 1, 1");     \
     if constexpr (kIsSame<Element, i8>) WGMMA(n, "k32.s32.s8.s8", "+r", "");                   \
     if constexpr (kIsSame<Element, u8>) WGMMA(n, "k32.s32.u8.s8", "+r", "");                   \
   }
@@ -128,4 +148,22 @@ MULTIPLY_OPERANDS(8) MULTIPLY_OPERANDS(16) MULTIPLY_OPERANDS(24) MULTIPLY_OPERAN
 MULTIPLY_OPERANDS(48) MULTIPLY_OPERANDS(64) MULTIPLY_OPERANDS(80) MULTIPLY_OPERANDS(96)
 MULTIPLY_OPERANDS(112) MULTIPLY_OPERANDS(128) MULTIPLY_OPERANDS(160) MULTIPLY_OPERANDS(192)
 MULTIPLY_OPERANDS(256)
+#define WGMMA_FROM_REGISTERS(n, type, left_names, transposes)                                                       \
+  asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %1, 0; wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." \
+               type " {" NAMES_##n "}, {" left_names "}, %0, adds, 1, 1, " transposes "; }"                          \
+               : "+l"(right), "+r"(adds), "=r"(unused), SUMS_##n("+f", 0)                                           \
+               : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]))
+// The same with the left operand in registers, as mma.sync has it. By rows, the right one is 16 rows of n columns.
+#define MULTIPLY_FROM_REGISTERS(function, transposes, n, left_names)                                 \
+  template <class Element>                                                                           \
+  INLINE void function(float (&sums)[n / 2], const unsigned (&left)[4], u64 right, int adds = 1) {   \
+    int unused;                                                                                      \
+    if constexpr (kIsSame<Element, f16>) WGMMA_FROM_REGISTERS(n, "f16", left_names, transposes);      \
+    if constexpr (kIsSame<Element, bf16>) WGMMA_FROM_REGISTERS(n, "bf16", left_names, transposes);    \
+  }
+#define EITHER_WAY(n, left_names) \
+  MULTIPLY_FROM_REGISTERS(multiply_from_registers, "0", n, left_names) MULTIPLY_FROM_REGISTERS(multiply_by_rows, "1", n, left_names)
+EITHER_WAY(32, "%19,%20,%21,%22") EITHER_WAY(64, "%35,%36,%37,%38") EITHER_WAY(96, "%51,%52,%53,%54")
+EITHER_WAY(128, "%67,%68,%69,%70") EITHER_WAY(160, "%83,%84,%85,%86") EITHER_WAY(192, "%99,%100,%101,%102")
+EITHER_WAY(256, "%131,%132,%133,%134")
     // clang-format on

@@ -1,5 +1,5 @@
-// More of sm_90a: tiled copies through tensor maps that the kernel makes itself, and wgmma on what they
-// bring. The tests replace this file with twins that run on the host.
+// More of sm_90a: tiled copies through tensor maps that the kernel makes itself.
+// The tests replace this file with twins that run on the host.
 //
 // A copy brings a panel: rows of 64 16-bit elements, where piece p of 16 bytes of row r lies at p ^ r % 8.
 
@@ -62,25 +62,3 @@ INLINE u64 describe_panels(const void* first, int panel_rows) {
 INLINE void pass_threads(int number, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(number), "r"(threads) : "memory");
 }
-
-INLINE void pin(unsigned& word) { asm volatile("" : "+r"(word)::"memory"); }
-
-// clang-format off
-#define WGMMA_BY_ROWS(n, type, left_names)                                                                          \
-  asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %1, 0; wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." \
-               type " {" NAMES_##n "}, {" left_names "}, %0, adds, 1, 1, 1; }"                                       \
-               : "+l"(right), "+r"(adds), "=r"(unused), SUMS_##n("+f", 0)                                           \
-               : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]))
-// As multiply_operands(), but the left operand is in registers, and the right one is 16 rows of n columns.
-#define MULTIPLY_BY_ROWS(n, left_names)                                                     \
-  template <class Element>                                                                  \
-  INLINE void multiply_by_rows(float (&sums)[n / 2], const unsigned (&left)[4], u64 right, int adds) { \
-    int unused;                                                                             \
-    if constexpr (kIsSame<Element, f16>) WGMMA_BY_ROWS(n, "f16", left_names);                \
-    if constexpr (kIsSame<Element, bf16>) WGMMA_BY_ROWS(n, "bf16", left_names);              \
-  }
-MULTIPLY_BY_ROWS(32, "%19,%20,%21,%22") MULTIPLY_BY_ROWS(64, "%35,%36,%37,%38")
-MULTIPLY_BY_ROWS(96, "%51,%52,%53,%54") MULTIPLY_BY_ROWS(128, "%67,%68,%69,%70")
-MULTIPLY_BY_ROWS(160, "%83,%84,%85,%86") MULTIPLY_BY_ROWS(192, "%99,%100,%101,%102")
-MULTIPLY_BY_ROWS(256, "%131,%132,%133,%134")
-    // clang-format on

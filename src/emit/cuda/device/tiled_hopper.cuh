@@ -2,7 +2,8 @@
 
 template <class T>
 struct WarpgroupCores {
-  static constexpr int kStagedBytes = T::kLeftIsStaged * T::kLeftBytes + T::kRightIsStaged * T::kRightBytes;
+  static constexpr int kStagedBytes =
+      T::kLeftIsStaged * T::kStagedLeftBytes + T::kRightIsStaged * T::kRightBytes;
 
   static INLINE Barrier& filled(int buffer) {
     return reinterpret_cast<Barrier*>(dynamic_shared_memory() + T::kBarriersOffset)[buffer];
@@ -16,7 +17,7 @@ struct WarpgroupCores {
     if (!drives_copies()) return;
     unrolled<T::kStages>([&](int buffer) {
       filled(buffer).start(arrivals);
-      emptied(buffer).start(4 * T::kWarpgroups);
+      emptied(buffer).start((T::kIsPaired ? 8 : 4) * T::kWarpgroups);
     });
     publish_shared_memory();
   }
@@ -33,8 +34,25 @@ struct WarpgroupCores {
     if (drives_copies()) filled(buffer).arrive_expecting(kStagedBytes);
   }
 
+  // Each block of a pair fetches half of what they share.
+  template <bool kIsShared>
   static INLINE void copy_staged(char* to, const void* from, int bytes, int buffer) {
-    if (drives_copies()) copy_in_bulk(to, from, bytes, filled(buffer));
+    if (!drives_copies()) return;
+    if constexpr (kIsShared) {
+      const int own = blockIdx.x % 2 * (bytes / 2);
+      copy_to_pair(to + own, static_cast<const char*>(from) + own, bytes / 2, filled(buffer));
+    } else {
+      copy_in_bulk(to, from, bytes, filled(buffer));
+    }
+  }
+
+  // Each warp says that it has done with a buffer, to every block that fills it.
+  static INLINE void release(int buffer) {
+    if constexpr (T::kIsPaired) {
+      if (threadIdx.x % 32 < 2) arrive_in_block(emptied(buffer), threadIdx.x % 32);
+    } else {
+      if (threadIdx.x % 32 == 0) emptied(buffer).arrive();
+    }
   }
 
   static INLINE void wait_for_staged(int buffer, int parity) {
@@ -48,7 +66,22 @@ struct WarpgroupCores {
     });
   }
 
-  // The tensor cores cut off digits as they add, so split products leave them after each stage.
+  // Four steps whose left operand is in registers.
+  template <class RightOf>
+  static INLINE void multiply_batch(Sums<T>& sums, unsigned (*a)[T::kRowTiles][4], const char* buffer,
+                                    RightOf right_of) {
+    const u64 columns = described<T::kRightRowUnits>(buffer + T::kLeftBytes, 0, T::kRightPitch, 8);
+    unrolled<16 * T::kRowTiles>([&](int each) { pin(a[each % 4][each / 16][each / 4 % 4]); });
+    begin_multiplying();
+    unrolled<4 * T::kRowTiles>([&](int each) {
+      const int step = each / T::kRowTiles, tile = each % T::kRowTiles;
+      multiply_from_registers<typename T::Element>(sums[tile][0], a[step][tile],
+                                                   moved(columns, right_of(step)));
+    });
+    commit_multiplying();
+  }
+
+  // The tensor cores cut off digits as they add, so split and 8-bit products leave them after each stage.
   template <class Steps>
   static INLINE void multiply(Sums<T>& sums, const char* buffer, Steps steps) {
     const int first_tile = warp_number() / 4 * T::kRowTiles;
@@ -62,7 +95,7 @@ struct WarpgroupCores {
         adds = true;
       });
     };
-    if constexpr (T::kIsSplit) {
+    if constexpr (T::kDrainsEachStage) {
       unrolled<T::kRowTiles>([&](int tile) {
         float here[1][T::kColumns / 2];
         begin_multiplying();
@@ -83,8 +116,7 @@ struct WarpgroupCores {
     }
   }
 
-  static INLINE void finish(Sums<T>& sums) {
-    if (T::kIsSplit) return;
+  static INLINE void drain(Sums<T>& sums) {
     wait_for_multiplying<0>();
     pin_all(sums);
   }
@@ -155,9 +187,6 @@ template <class T, class Stages, class Steps, class Finish>
 INLINE void consume_stages(int tiles, int blocks, Stages stages_of, Steps steps, Finish finish) {
   using Cores = WarpgroupCores<T>;
   RingPlace<T::kStages> ring;
-  const auto release = [](int buffer) {
-    if (threadIdx.x % 32 == 0) Cores::emptied(buffer).arrive();
-  };
   for (int tile = blockIdx.x; tile < tiles; tile += blocks) {
     const int stages = stages_of(tile);
     Sums<T> sums = {};
@@ -166,17 +195,19 @@ INLINE void consume_stages(int tiles, int blocks, Stages stages_of, Steps steps,
     for (int stage = 0; stage < stages; ++stage, ring.advance()) {
       Cores::filled(ring.buffer).wait(ring.parity);
       if (T::kOnlyCopies && !(T::kLeftIsStaged && T::kRightIsStaged)) publish_shared_memory();
-      Cores::multiply(sums, stage_buffer<T>(ring.buffer), steps);
-      if constexpr (T::kIsSplit) {
-        release(ring.buffer);
+      multiply_stage<T, Cores>(sums, ring.buffer, steps);
+      if constexpr (T::kDrainsEachStage) {
+        Cores::release(ring.buffer);
       } else {
         wait_for_multiplying<1>();
-        if (stage > 0) release(previous);
+        if (stage > 0) Cores::release(previous);
         previous = ring.buffer;
       }
     }
-    Cores::finish(sums);
-    if (!T::kIsSplit && stages > 0) release(previous);
+    if constexpr (!T::kDrainsEachStage) {
+      Cores::drain(sums);
+      if (stages > 0) Cores::release(previous);
+    }
     finish(tile, sums);
   }
 }
@@ -188,7 +219,7 @@ INLINE void multiply_specialised(int tiles, int blocks, Stages stages_of, Left l
                                  Finish finish) {
   WarpgroupCores<T>::start((T::kLeftIsStaged || T::kRightIsStaged) +
                            (T::kLeftIsStaged && T::kRightIsStaged ? 0 : 128));
-  __syncthreads();
+  T::kIsPaired ? wait_for_cluster() : __syncthreads();
   if (warp_number() >= 4 * T::kWarpgroups) {
     if constexpr (T::kLoaderRegisters > 0) keep_registers<T::kLoaderRegisters>();
     produce_stages<T>(tiles, blocks, stages_of, left, right);
@@ -196,4 +227,5 @@ INLINE void multiply_specialised(int tiles, int blocks, Stages stages_of, Left l
     if constexpr (T::kLoaderRegisters > 0) take_registers<T::kMultiplierRegisters>();
     consume_stages<T>(tiles, blocks, stages_of, steps, finish);
   }
+  if (T::kIsPaired) wait_for_cluster();  // The other block still arrives at this one's barriers.
 }

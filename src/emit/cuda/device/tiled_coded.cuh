@@ -1,0 +1,59 @@
+// Quantised weights as the left operand of a tiled product. A stage holds each thread's own codes, in the
+// order of its fragments, and then a scale and a shift for each row and period. They reach 16 bits only in
+// registers. schedule/tiled/coded_weights.cpp packs them.
+
+template <class T, class LookUp>
+struct CodedSteps {
+  static constexpr int kVectors = T::kCodeBits / 4;  // Of sixteen bytes, for a batch of four steps.
+  static constexpr int kBatches = T::kSteps / 4, kTiles = T::kWarpgroups * T::kRowTiles;
+
+  LookUp look_up;
+
+  // A linear code is put at the top of the mantissa of 2^bits, which the shift takes away again.
+  INLINE float value_of(u32 word, int place) const {
+    constexpr u32 kMask = (1 << T::kCodeBits) - 1;
+    constexpr int kTop = 23 - T::kCodeBits;
+    const int from = place * T::kCodeBits;
+    if constexpr (!T::kCodesAreLinear) return look_up(word >> from & kMask);
+    const u32 moved = from < kTop ? word << (kTop - from) : word >> (from - kTop);
+    return bit_cast<float>(mask_and_fill(moved, kMask << kTop, (127 + T::kCodeBits) << 23));
+  }
+
+  INLINE void decode(unsigned (*fragments)[T::kRowTiles][4], const char* buffer, int batch,
+                     int own_tile) const {
+    const int thread = threadIdx.x % 128, tile = threadIdx.x / 128 * T::kRowTiles + own_tile;
+    const auto* codes = reinterpret_cast<const u32*>(buffer);
+    const auto* all_terms = reinterpret_cast<const float*>(codes + kTiles * kBatches * kVectors * 512);
+    Lanes<u32, 4> words[kVectors];
+    unrolled<kVectors>([&](int each) {
+      words[each] = load_lanes<4>(codes + ((tile * kBatches + batch) * kVectors + each) * 512 + 4 * thread);
+    });
+    unrolled<4>([&](int step) {
+      const int period = (4 * batch + step) / T::kStepsInPeriod;
+      const auto terms = load_lanes<4>(all_terms + (period * kTiles + tile) * 128 + thread / 4 * 4);
+      const auto weight = [&](int element) {
+        const int bit = (8 * step + element) * T::kCodeBits, row = element / 2 % 2;
+        return value_of(words[bit / 128][bit / 32 % 4], bit % 32 / T::kCodeBits) * terms[2 * row] +
+               terms[2 * row + 1];
+      };
+      unrolled<4>([&](int part) {
+        fragments[step][own_tile][part] =
+            narrow_both<typename T::Element>(weight(2 * part), weight(2 * part + 1));
+      });
+    });
+  }
+
+  // One batch is decoded while the one before it is multiplied.
+  template <class Cores>
+  INLINE void multiply(Sums<T>& sums, const char* buffer) const {
+    unsigned fragments[T::kSteps][T::kRowTiles][4];
+    unrolled<kBatches>([&](int batch) {
+      unrolled<T::kRowTiles>([&](int tile) { decode(fragments + 4 * batch, buffer, batch, tile); });
+      Cores::multiply_batch(sums, fragments + 4 * batch, buffer, [=](int step) {
+        return T::kRightRowUnits > 1 ? 8 * batch * T::kColumns + 2 * step
+                                     : (8 * batch + 2 * step) * T::kRightPitch;
+      });
+    });
+    Cores::drain(sums);
+  }
+};

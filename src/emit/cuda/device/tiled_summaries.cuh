@@ -1,0 +1,100 @@
+// Reductions within a tile. A team is those threads of a warp that differ only in the bits from kNear up to
+// kFar. Each brings some values, and a bit for each that says whether it counts. All of them get the result.
+
+template <class Monoid, int kNear, int kFar>
+struct PlainTeam {
+  u64 inside;
+
+  template <int kCount>
+  INLINE Lanes<float, 1> summary(const float (&values)[kCount]) const {
+    float result = Monoid::identity();
+    unrolled<kCount>(
+        [&](int each) { result = inside >> each & 1 ? Monoid::combine(result, values[each]) : result; });
+#pragma unroll
+    for (int distance = kNear; distance < kFar; distance *= 2)
+      result = Monoid::combine(result, exchanged(result, distance));
+    return {result};
+  }
+};
+
+// Gives an element of moments_monoid() in ir/monoid.h. Deviations from one of the values themselves keep
+// their digits however far from zero those lie.
+template <int kNear, int kFar>
+struct MomentsTeam {
+  u64 inside;
+  float count;
+  float share;
+  int to_first;
+
+  INLINE MomentsTeam(u64 inside) : inside(inside), count(__popcll(inside)) {
+    const int own = threadIdx.x % 32;
+    unsigned members = 1u << (own & ~(kFar - kNear));
+#pragma unroll
+    for (int distance = kNear; distance < kFar; distance *= 2) {
+      members |= members << distance;
+      count += exchanged(count, distance);
+    }
+    const unsigned votes = vote_in_warp(inside != 0) & members;
+    to_first = votes != 0 ? own ^ (__ffsll(votes) - 1) : 0;
+    share = count > 0 ? 1 / count : 0;
+  }
+
+  template <int kCount>
+  INLINE Lanes<float, 4> summary(const float (&values)[kCount]) const {
+    float first = 0, sum = 0, squares = 0;
+    unrolled<kCount>(
+        [&](int each) { first = inside >> (kCount - 1 - each) & 1 ? values[kCount - 1 - each] : first; });
+    first = exchanged(first, to_first);
+    unrolled<kCount>([&](int each) {
+      const float deviation = inside >> each & 1 ? values[each] - first : 0;
+      sum += deviation;
+      squares += deviation * deviation;
+    });
+#pragma unroll
+    for (int distance = kNear; distance < kFar; distance *= 2) {
+      sum += exchanged(sum, distance);
+      squares += exchanged(squares, distance);
+    }
+    const float step = sum * share, mean = first + step;
+    return {count, mean, (first - mean) + step, maximum(squares - sum * step, 0.0f)};
+  }
+};
+
+// Each warp has a result for each column, whose phases count as further rows.
+template <class T, class Team, class IsInside, class Operand, class Keep>
+INLINE void summarise_columns(const Sums<T>& sums, IsInside is_inside, Operand operand, Keep keep) {
+  constexpr int kRows = 2 * T::kRowTiles, kCount = kRows * T::kColumnTiles;
+  const auto run_at = [](int each, int across) {
+    return Run<T>{(each / kRows * Run<T>::kInRow + across) * kRows + each % kRows, int(threadIdx.x)};
+  };
+  u64 inside = 0;
+  unrolled<kCount>(
+      [&](int each) { inside |= u64(is_inside(run_at(each, 0).row(), run_at(each, 0).column())) << each; });
+  const Team team{inside};
+  unrolled<T::kColumns / 4>([&](int column) {
+    const int across = column / T::kRun, lane = column % T::kRun;
+    float values[kCount];
+    unrolled<kCount>([&](int each) {
+      const Run<T> run = run_at(each, across);
+      values[each] = operand(run.row(), run.column() + lane, run.sum(sums, lane));
+    });
+    const auto result = team.summary(values);
+    if (threadIdx.x % 32 < 4) keep(threadIdx.x / 32, run_at(0, across).column() + lane, result);
+  });
+}
+
+template <class T, class Team, class IsInside, class Operand, class Keep>
+INLINE void summarise_rows(const Sums<T>& sums, IsInside is_inside, Operand operand, Keep keep) {
+  unrolled<2 * T::kRowTiles>([&](int down) {
+    u64 inside = 0;
+    float values[T::kColumns / 4];
+    unrolled<T::kColumns / 4>([&](int each) {
+      const Run<T> run{each / T::kRun * 2 * T::kRowTiles + down, int(threadIdx.x)};
+      const int lane = each % T::kRun;
+      inside |= u64(is_inside(run.row(), run.column() + lane)) << each;
+      values[each] = operand(run.row(), run.column() + lane, run.sum(sums, lane));
+    });
+    const auto result = Team{inside}.summary(values);
+    if (threadIdx.x % 4 == 0) keep(Run<T>{down, int(threadIdx.x)}.row(), 0, result);
+  });
+}

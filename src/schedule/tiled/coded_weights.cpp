@@ -1,0 +1,75 @@
+#include "schedule/tiled/coded_weights.h"
+
+#include "ir/arithmetic.h"
+#include "ir/rewrite.h"
+#include "ir/shape.h"
+
+namespace fusewright {
+namespace {
+
+constexpr int64_t kMostOperationsOfCode = 4;
+
+// Row `lower` of a thread's two, where `quad` counts groups of four threads within the block.
+Expr row_of(Expr quad, Expr lower) { return quad / 8 * 16 + quad % 8 + lower * 8; }
+
+}  // namespace
+
+Expr packed_stage(const TiledProblem& problem, const TiledSchedule& schedule, const TiledLayout& layout,
+                  const TileCoordinates& tile, HelperKernels& helpers) {
+  const Contraction& coded = *problem.form.coded;
+  const int depth = schedule.chunks * problem.lanes;
+  const Index outer = {tile.part, tile.row_blocks[0], tile.stage};
+  const Shape stages = extents_of_axes(outer);
+  const int words = 4 * layout.staged_left_units;
+  const int slot = helpers.add_slot("codes", DType::kU32, element_count(stages) * words);
+  // Padding repeats the nearest real weight, and meets zeros.
+  const auto at = [&](Expr expr, Expr row, Expr k) {
+    return substitute(
+        expr, {coded.n(), coded.k()},
+        {tile.rows_at({row})[0], minimum(tile.first_depth() + tile.stage * depth + k, coded.depth - 1)});
+  };
+  const auto fill = [&](int first, const Shape& extents, const std::function<Expr(const Index&)>& word) {
+    const Expr count = element_count(extents);
+    Sweeps sweeps{.rows = element_count(stages) * count};
+    const Expr value = word(unflatten(sweeps.row() % count, extents));
+    sweeps.stores = {{slot, sweeps.row() / count * words + first + sweeps.row() % count,
+                      substitute(value, outer, unflatten(sweeps.row() / count, stages))}};
+    helpers.add(problem.left, sweeps, SweepSchedule{.row_threads = 256});
+  };
+
+  fill(0, {schedule.rows() / 64, depth / 64, coded.bits / 4, 128, 4}, [&](const Index& place) {
+    const Expr thread = place[3];
+    Expr word = integer(0, DType::kU32);
+    for (int each = 0; each < 32 / coded.bits; ++each) {
+      const Expr element = (place[2] * 4 + place[4]) * (32 / coded.bits) + each;
+      const Expr k = place[1] * 64 + element / 4 * 8 + thread % 4 * 2 + element % 2;
+      const Expr code = at(coded.code, row_of(place[0] * 32 + thread / 4, element / 2 % 2), k);
+      word =
+          binary(Op::kShiftLeft, cast(code, DType::kU32) & ((1 << coded.bits) - 1), coded.bits * each) | word;
+    }
+    return word;
+  });
+  const Expr shift =
+      coded.scale * (coded.offset - (coded.coding == Coding::kLinear ? 1 << coded.bits : 0)) + coded.bias;
+  fill(schedule.rows() * depth * coded.bits / 32, {depth / layout.period, schedule.rows() / 2, 2, 2},
+       [&](const Index& place) {
+         const Expr term = select(equal(place[3], 0), coded.scale, shift);
+         return to_bits(at(term, row_of(place[1], place[2]), place[0] * layout.period), DType::kF32,
+                        DType::kU32);
+       });
+  return read(slot, DType::kU32, flatten(outer, stages) * words, boolean(true));
+}
+
+CodeTable code_table(const TiledProblem& problem, HelperKernels& helpers) {
+  const Contraction& coded = *problem.form.coded;
+  if (coded.coding == Coding::kLinear) return {coded.bits};
+  if (!coded.table->reads_memory && operation_count({&coded.table, 1}) <= kMostOperationsOfCode)
+    return {coded.bits, coded.entry(), coded.table};
+  Sweeps sweeps{.rows = 1 << coded.bits};
+  const int slot = helpers.add_slot("table", DType::kF32, sweeps.rows);
+  sweeps.stores = {{slot, sweeps.row(), substitute(coded.table, coded.entry(), sweeps.row())}};
+  helpers.add(problem.left, sweeps);
+  return {coded.bits, coded.entry(), read(slot, DType::kF32, coded.entry(), boolean(true))};
+}
+
+}  // namespace fusewright
