@@ -41,8 +41,7 @@ class TiledKernelWriter {
     open_function("stages_of", "");
     code_.line("return int({});", code_.value(program_.stages));
     code_.close(";");
-    program_.mapped ? write_mapped(*program_.mapped)
-                    : write_operand("left", program_.left, program_.layout.zeros);
+    write_operand("left", program_.left, program_.layout.zeros);
     write_operand("right", program_.right, -1);
     program_.coded ? write_coded_steps(*program_.coded) : write_steps();
     open_function("finish", ", Sums<Tiling>& sums");
@@ -62,7 +61,7 @@ class TiledKernelWriter {
     context_.comment = tiling_text() + context_.comment;
     EmittedKernel emitted =
         wrap_as_kernel(code_, stores, 128 * (schedule_.warpgroups + schedule_.is_specialised), context_,
-                       schedule_.is_paired ? 2 : 1, schedule_.resident_blocks);
+                       1, schedule_.resident_blocks);
     std::vector<std::string>& headers = emitted.kernel.headers;
     headers.insert(headers.end(),
                    {"cuda/device/fragments.cuh", "cuda/device/tiled.cuh", "cuda/device/tiled_epilogues.cuh"});
@@ -94,9 +93,9 @@ class TiledKernelWriter {
     code.line(
         "static constexpr bool kIsSplit = {}, kIsSpecialised = {}, kLeftIsStaged = {}, kRightIsStaged = {};",
         program_.arithmetic == Arithmetic::kSplit, schedule_.is_specialised,
-        schedule_.left == Loading::kStaged || program_.mapped, schedule_.right == Loading::kStaged);
-    code.line("static constexpr bool kLeftIsMapped = {}, kIsPaired = {}, kDrainsEachStage = {};",
-              program_.mapped.has_value(), schedule_.is_paired, program_.adds_apart || program_.coded);
+        comes_whole(schedule_.left), comes_whole(schedule_.right));
+    code.line("static constexpr bool kLeftIsMapped = {}, kRightIsMapped = {}, kDrainsEachStage = {};",
+              schedule_.left == Loading::kMapped, schedule_.right == Loading::kMapped, program_.adds_apart || program_.coded);
     code.line("static constexpr int kStagedLeftBytes = {}, kCodeBits = {};", 16 * layout.staged_left_units,
               program_.coded ? program_.coded->bits : 0);
     if (program_.coded) {
@@ -160,8 +159,8 @@ class TiledKernelWriter {
   }
 
   // A tensor map counts pairs of bytes. Its draft lies where the first stage will.
-  void write_mapped(const MappedMatrix& matrix) {
-    const Expr first = program_.left.element;
+  void write_mapped(const char* name, const TileOperand& operand, const MappedMatrix& matrix) {
+    const Expr first = operand.element;
     const int bytes = size_of(program_.operand_type);
     code_.line("TensorMap* const map = reinterpret_cast<TensorMap*>({}) + blockIdx.x;",
                code_.pointer(matrix.maps_slot));
@@ -169,11 +168,11 @@ class TiledKernelWriter {
     code_.line(
         "make_tensor_map(map, *reinterpret_cast<TensorMap*>(dynamic_shared_memory()), {}, {}, {}, {});",
         code_.pointer(first->payload), join(code_.values({matrix.rows, matrix.depth * bytes / 2}), ", "),
-        matrix.pitch * bytes, schedule_.rows());
+        matrix.pitch * bytes, operand.layout.pitch);
     code_.close();
-    open_function("left", ", int stage, char* to, Barrier& filled");
+    open_function(name, ", int stage, char* to, Barrier& filled");
     for (int panel = 0; panel < schedule_.chunks / OperandLayout::kChunksInPanel; ++panel) {
-      code_.line("copy_panel(to + {}, map, {}, filled);", 128 * panel * schedule_.rows(),
+      code_.line("copy_panel(to + {}, map, {}, filled);", 128 * panel * operand.layout.pitch,
                  join(code_.values(
                           {first[0] * bytes / 16, matrix.first_row, matrix.first_k * bytes / 2 + 64 * panel}),
                       ", "));
@@ -198,6 +197,7 @@ class TiledKernelWriter {
   }
 
   void write_operand(const char* name, const TileOperand& operand, int zeros) {
+    if (operand.loading == Loading::kMapped) return write_mapped(name, operand, *program_.mapped);
     if (operand.loading == Loading::kStaged) {
       open_function(name, ", int stage");
       code_.line("return &{}[{}];", code_.pointer(operand.element->payload), code_.value(operand.element[0]));

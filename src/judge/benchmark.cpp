@@ -135,6 +135,8 @@ Json run_benchmark(Court& court, Trials& trials, DeviceQueue::Turn& turn) {
   std::vector<Contestant> field = {{"kernel", &court.candidate}, {"eager", &court.baseline}};
   if (court.evaluation().times_compiled) field.push_back({"compile", &court.baseline, "compile"});
   Race race(court, trials);
+  race.take_turn(field[1], 0);
+  turn.take_device();  // The other baselines tune themselves at their first call.
   try {
     if (court.evaluation().times_compiled) race.take_turn(field.back(), 0);
   } catch (const Error& error) {
@@ -146,8 +148,6 @@ Json run_benchmark(Court& court, Trials& trials, DeviceQueue::Turn& turn) {
   if (court.options().times_cudnn_benchmark) {
     race.take_turn(field.emplace_back(Contestant{"cudnn_benchmark", &court.baseline, "cudnn_benchmark"}), 0);
   }
-  race.take_turn(field[1], 0);
-  turn.take_device();
   const Stopwatch watch;
   for (int round = 0; kRounds.wants_more(round, watch.seconds()); ++round) {
     for (Contestant& contestant : field) race.take_turn(contestant, kCallsPerTurn);

@@ -17,8 +17,10 @@ constexpr int64_t kFewestSummaries = 8;
 constexpr int64_t kLargestPool = 16;
 constexpr int64_t kLongestReductionOfCell = 256;
 // What a tile spends on each element of its result, and how much faster tensor cores are than the others.
-constexpr double kOperationsPerResult = 20;
+constexpr double kOperationsPerResult = 26;
 constexpr double kTensorCoreFactor = 16;
+// A result is written and read again, but most of the writing hides behind the work.
+constexpr double kPassesOfStoring = 1.6;
 
 // The way back from a reduction, through Maps that can join the product's kernel.
 struct Descent {
@@ -148,8 +150,8 @@ bool would_join(const Graph& graph, const Node& reader, ValueId source, const Ti
          (can_be_summary(reader) || max_elements(reader.reduced) <= kLongestReductionOfCell);
 }
 
-bool is_cheaper_than_storing(const Graph& graph, const Descent& descent, ValueId stored,
-                             const Target& target) {
+bool is_cheaper_than_storing(const Graph& graph, const Descent& descent, ValueId stored, ValueId made,
+ const Target& target) {
   double bytes = 0;
   for (const ValueId operand : operands_of(*descent.product))
     bytes += static_cast<double>(graph.max_bytes(operand));
@@ -158,7 +160,7 @@ bool is_cheaper_than_storing(const Graph& graph, const Descent& descent, ValueId
   for (const Node* map : descent.maps) operations += static_cast<double>(operation_count(map->body));
   return descent.form.arithmetic != Arithmetic::kSplit &&
          target.microseconds(bytes, operations * static_cast<double>(max_elements(descent.form.shape))) <
-             target.microseconds(2 * static_cast<double>(graph.max_bytes(stored)), 0);
+             target.microseconds(kPassesOfStoring * static_cast<double>(graph.max_bytes(stored)) + static_cast<double>(graph.max_bytes(made)), 0);
 }
 
 }  // namespace
@@ -186,7 +188,7 @@ void repeat_cheap_products(Graph& graph, const Target& target, const TiledFinder
     const ValueId stored = (descent->maps.empty() ? descent->product : descent->maps[0])->results[0];
     const Node* reader = readers.size() == 1 ? *readers.begin() : nullptr;
     if (reader == nullptr || repeated.contains(reader) || !would_join(graph, *reader, stored, find_tiled) ||
-        !is_cheaper_than_storing(graph, *descent, stored, target))
+        !is_cheaper_than_storing(graph, *descent, stored, reader->results[0], target))
       continue;
     repeated[reader] = {*descent->product};
     for (const Node* map : descent->maps) repeated[reader].push_back(*map);

@@ -103,7 +103,9 @@ class Proposals {
                              : kMostResidentElements;
     if (pattern_.sweeps_again && held <= most && held * threads <= kLongestRowOfOneBlock) {
       schedule.resident = true;
-      propose(distance, schedule);
+      // Long arithmetic on many held elements leaves too few registers.
+      const bool is_crowded = !schedule.along_columns && size_ > 60 && held > 32;
+      propose(distance + (is_crowded ? 0.6 : 0), schedule);
       schedule.resident = false;
     }
     propose(distance + (pattern_.sweeps_again ? 1.5 : 0), schedule);
@@ -117,6 +119,7 @@ class Proposals {
         const double trips = static_cast<double>(ceil_divide(vectors, threads));
         const double fit = 0.4 * log_distance(trips, 4) +
                            (threads == 1024 || (threads == 512 && pattern_.sweeps_again) ? 0.5 : 0) +
+                           (threads > 256 && lanes == 1 && pattern_.sweeps_again ? 0.5 : 0) +
                            0.6 * underfill(static_cast<double>(rows_) * threads);
         for (const int block : {128, 256}) {
           const int row_threads =

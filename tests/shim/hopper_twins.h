@@ -18,18 +18,15 @@ struct Barrier {
   }
 
   void wait(int ended) {
-    while (parity == ended) shim::cluster_size > 1 ? let_others_run() : shim::yield();
+    while (parity == ended) shim::yield();
   }
 
   void count(int arrived, int expected) {
-    static pthread_mutex_t between_blocks = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&between_blocks);
     ++shim::block.progress;
     missing -= arrived;
     bytes += expected;
     if (missing < 0) abort();
     if (missing == 0 && bytes == 0) *this = {arrivals, arrivals, 0, parity ^ 1u};
-    pthread_mutex_unlock(&between_blocks);
   }
 };
 
@@ -38,23 +35,6 @@ inline void copy_in_bulk(void* to, const void* from, int bytes, Barrier& barrier
   memcpy(to, from, bytes);
   barrier.count(0, -bytes);
 }
-
-namespace shim {
-
-template <class T>
-T* shared_in_block(T* own, unsigned other) {
-  return reinterpret_cast<T*>(*in_block(&block.shared, other) +
-                              (reinterpret_cast<char*>(own) - block.shared));
-}
-
-}  // namespace shim
-
-inline void copy_to_pair(void* to, const void* from, int bytes, Barrier& barrier) {
-  for (const unsigned block : {0, 1})
-    copy_in_bulk(shim::shared_in_block(to, block), from, bytes, *shim::shared_in_block(&barrier, block));
-}
-
-inline void arrive_in_block(Barrier& own, unsigned block) { shim::shared_in_block(&own, block)->arrive(); }
 
 inline void prefetch_in_bulk(const void* from, int bytes) {
   if ((long(from) | bytes) % 16 != 0) abort();

@@ -64,7 +64,6 @@ static thread_local ucontext_t scheduler;
 static thread_local const void* scheduler_stack;
 static thread_local size_t scheduler_stack_bytes;
 
-static int cluster_size;
 static pthread_barrier_t cluster_barrier;
 static char* cluster_blocks[16];  // Every thread's own variables lie at the same distances from its `block`.
 
@@ -172,7 +171,7 @@ void launch(void (*kernel)(Parameters...), long blocks, int threads, int shared_
   auto body = [&] { call(kernel, arguments, std::index_sequence_for<Parameters...>()); };
   Launch shares[16];
   pthread_t others[16];
-  pthread_barrier_init(&cluster_barrier, nullptr, cluster_size = cluster);
+  pthread_barrier_init(&cluster_barrier, nullptr, cluster);
   for (int rank = cluster - 1; rank >= 0; --rank) {
     shares[rank] = {[](void* closure) { (*static_cast<decltype(body)*>(closure))(); },
                     &body,

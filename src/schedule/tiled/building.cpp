@@ -20,6 +20,8 @@ constexpr double kLeastHalf = 0x1p-24;
 constexpr int64_t kMostPrefetchedBytes = 8 << 20;
 constexpr int64_t kBytesOfTensorMap = 128;
 
+Expr uncast(Expr value) { return value.is(Op::kCast) ? value[0] : value; }
+
 Expr is_raised(int flag_slot) { return less(0, read(flag_slot, DType::kI32, 0, boolean(true))); }
 
 class TiledBuilder {
@@ -72,7 +74,7 @@ class TiledBuilder {
     }
     program.adds_apart = problem_.adds_apart;
     if (form_.coded) program.coded = code_table(problem_, helpers_);
-    if (schedule_.left == Loading::kMapped) program.mapped = mapped_matrix(program.blocks);
+    if (schedule_.maps()) program.mapped = mapped_matrix(program.blocks);
     program.left = left_operand();
     program.right = right_operand(program.in_registers ? program.in_registers->run : 2);
     if (schedule_.is_hopper && schedule_.right == Loading::kStaged && problem_.right.is_fixed &&
@@ -188,11 +190,12 @@ class TiledBuilder {
   }
 
   MappedMatrix mapped_matrix(Expr blocks) {
+    const bool is_left = schedule_.left == Loading::kMapped;
     return {helpers_.add_slot("tensor_maps", DType::kU8, blocks->range.high * kBytesOfTensorMap),
-            problem_.row_groups[0].extent,
+            form_.count(is_left ? &TiledDimension::rows : &TiledDimension::columns),
             tile_.depth(),
-            *problem_.left_pitch,
-            tile_.row_blocks[0] * schedule_.box[0],
+            *(is_left ? problem_.left : problem_.right).pitch,
+            is_left ? tile_.row_blocks[0] * schedule_.box[0] : tile_.column_block * schedule_.columns,
             substitute(depth_at(0), lane_, 0)};
   }
 
@@ -201,10 +204,7 @@ class TiledBuilder {
                         axis(kChunkAxis, problem_.planes * schedule_.chunks),
                         axis(kPositionAxis, layout_.positions)};
     if (form_.coded) operand.element = packed_stage(problem_, schedule_, layout_, tile_, helpers_);
-    if (schedule_.left == Loading::kMapped) {
-      const Expr first = tile_.left_at({0}, {}, 0);
-      operand.element = first.is(Op::kCast) ? first[0] : first;
-    }
+    if (schedule_.left == Loading::kMapped) operand.element = uncast(tile_.left_at({0}, {}, 0));
     if (operand.element) return operand;
     TileCoordinates::Taps taps;
     Expr plane = operand.chunk / schedule_.chunks;
@@ -234,6 +234,10 @@ class TiledBuilder {
     TileOperand operand{schedule_.right, problem_.right.along_depth, layout_.right,
                         axis(kChunkAxis, std::ssize(layout_.right_chunks)),
                         axis(kPositionAxis, schedule_.columns)};
+    if (schedule_.right == Loading::kMapped) {
+      operand.element = uncast(tile_.right_at(0, {}, 0));
+      return operand;
+    }
     // An even number of chunks is paired within each tap.
     const int stride = schedule_.chunks % 2 == 0 ? schedule_.chunks : 1;
     const auto tabulated = [&](const std::function<int(const RightChunk&)>& entry) {
@@ -267,7 +271,7 @@ class TiledBuilder {
     if (operand.loading == Loading::kStaged) return staged(operand, traits, name);
     if (operand.loading == Loading::kCopied) {
       const MaskedFactor first(substitute(operand.element, lane_, 0));
-      const Expr access = first.value.is(Op::kCast) ? first.value[0] : first.value;
+      const Expr access = uncast(first.value);
       operand.element = rebuild(access, {access[0], first.mask});
     }
     operand.element = with_guarded_reads({operand.element}, candidate_.slots)[0];

@@ -66,8 +66,7 @@ Index TileCoordinates::at_tile(Expr tile) const {
   const Shape across = extents_of_axes({variant, column_block});
   const Expr height = element_count(down);
   const Expr width = element_count(across);
-  const int64_t together =
-      width->range.high > kRowBlocksTogether || schedule_.is_paired ? kRowBlocksTogether : 1;
+  const int64_t together = width->range.high > kRowBlocksTogether ? kRowBlocksTogether : 1;
   const Expr within = tile % (height * width);
   const Expr first = within / (width * together) * together;
   const Expr band = clamp(height - first, 1, together);

@@ -21,7 +21,6 @@ constexpr double kClocksOfLatency = 1100;
 constexpr int kOperationsOfSummary = 5;
 constexpr double kOperationsOfCode = 3.6;
 constexpr double kMicrosecondsToMap = 1.2;
-constexpr double kMicrosecondsToPair = 0.6;
 
 // As if the larger hid most of the smaller.
 double overlapped(double a, double b) { return std::cbrt(a * a * a + b * b * b); }
@@ -37,7 +36,7 @@ struct OperandCost {
     const double per_element = traits.along_depth ? 3 : 5;
     const bool is_halved = is_computed && problem.form.arithmetic == Arithmetic::kScaled;
     cache_bytes += chunks * 16 * (is_halved ? 2 : problem.pieces) * (is_computed ? 1.2 : scattering);
-    instructions += loading == Loading::kStaged || loading == Loading::kMapped ? 0
+    instructions += comes_whole(loading) ? 0
                     : is_computed                                              ? chunks * problem.lanes *
                                         (per_element + (problem.form.operand_type == DType::kF16 ? 2 : 0) +
                                          static_cast<double>(traits.operations))
@@ -52,6 +51,20 @@ double helper_microseconds(const TiledProblem& problem, Loading loading, const F
   return measuring + (loading == Loading::kStaged
                           ? target.launch_us + target.microseconds(traits.bytes + staged_bytes, 0)
                           : 0);
+}
+
+// What a stage takes beyond its multiplications and its bytes, as a factor.
+double lag_of(const TiledProblem& problem, const TiledSchedule& schedule) {
+  const auto either_is = [&](Loading how) { return schedule.left == how || schedule.right == how; };
+  if (!schedule.is_specialised) return !problem.adds_apart ? 1 : either_is(Loading::kComputed) ? 1.15 : 1.06;
+  // One warpgroup seldom keeps up with computing an operand, and few are left to finish several phases.
+  if (either_is(Loading::kComputed)) return problem.column_tiles > 1 ? 1.8 : 1.3;
+  return either_is(Loading::kCopied) && schedule.halo_dimensions == 0 ? 1.1 : 1;
+}
+
+// Threads whose cells are long runs of a row meet in the same banks, and store far apart.
+double collisions_in_cells(const Group& group) {
+  return group.epilogue ? std::clamp(static_cast<double>(group.epilogue->cell.back()) / 4, 1.0, 8.0) : 1;
 }
 
 }  // namespace
@@ -95,7 +108,7 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
                                : 1.0 * layout.positions * schedule.chunks * problem.planes);
   loads.add(
       problem, schedule.right, problem.right, layout.right,
-      static_cast<double>(layout.right_chunks.size()) * schedule.columns / (schedule.is_paired ? 2 : 1));
+      static_cast<double>(layout.right_chunks.size()) * schedule.columns);
   const bool computes = schedule.left == Loading::kComputed || schedule.right == Loading::kComputed;
   const double cache_bytes_per_clock =
       schedule.left == Loading::kCopied || schedule.left == Loading::kMapped || problem.form.coded
@@ -110,9 +123,7 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
                               ? (schedule.left == Loading::kCopied ? 250 + 0.1 * multiplying : 250)
                           : problem.adds_apart ? 250.0 * schedule.row_tiles / schedule.warpgroups
                                                : 20;
-  // One warpgroup seldom keeps up with computing an operand.
-  const double lagging = schedule.is_specialised && computes ? 1.3 : 1;
-  const double stage = lagging * std::max(overlapped(multiplying, 0.8 * loading) +
+  const double stage = lag_of(problem, schedule) * std::max(overlapped(multiplying, 0.8 * loading) +
                                               (problem.adds_apart ? draining / together : 0),
                                           (std::max(multiplying, waiting) + draining) / together);
 
@@ -133,7 +144,7 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
   const double efficiency = store_efficiency(problem, schedule.box);
   const int finishing_warps = 4 * schedule.warpgroups * static_cast<int>(together);
   const double finishing =
-      std::max(results * (operations + (schedule.piece_columns > 0 ? 7 : 4) + (is_scaled ? 4 : 0)) /
+      std::max(results * (operations + (schedule.piece_columns > 0 ? 7 : 4) + (is_scaled ? 4 : 0)) * collisions_in_cells(group) /
                    kInstructionsPerClock * std::max(1.0, 12.0 / finishing_warps),
                results * stored / (2 * memory_bytes_per_clock));
   const double starting = schedule.is_specialised ? 300 : 2 * kClocksOfLatency + loading;
@@ -156,8 +167,7 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
                              16 * layout.left.units * all_stages / column_blocks, target) +
          helper_microseconds(problem, schedule.right, problem.right,
                              16 * layout.right.units * all_stages / row_blocks, target) +
-         adding + (schedule.left == Loading::kMapped ? kMicrosecondsToMap : 0) +
-         (schedule.is_paired ? kMicrosecondsToPair : 0) +
+         adding + (schedule.maps() ? kMicrosecondsToMap : 0) +
          target.launch_us * ((is_scaled ? 4 : 1) + (group.summary ? 1 : 0));
 }
 

@@ -14,7 +14,27 @@
 namespace fusewright {
 namespace {
 
-FactorTraits traits_of(Expr factor, const Group& group) {
+std::optional<int64_t> pitch_of(Expr factor, const TiledForm& form, Expr TiledDimension::* role) {
+  const Expr value = factor.is(Op::kCast) ? factor[0] : factor;
+  if (!value.is(Op::kRead) || element_count(form.reduced) != form.reduced[0]) return std::nullopt;
+  Index own;
+  Shape extents;
+  for (size_t each = 0; each < form.shape.size(); ++each) {
+    if (form.dimensions[each].*role == 1) continue;
+    if (form.dimensions[each].*role != form.shape[each]) return std::nullopt;
+    own.push_back(axis(static_cast<int>(each), form.shape[each]));
+    extents.push_back(form.shape[each]);
+  }
+  const Expr row = axis(kMaxAxes - 1, element_count(extents));
+  const Expr k = axis(static_cast<int>(form.shape.size()), form.reduced[0]);
+  const Expr offset = substitute(value[0], own, unflatten(row, extents));
+  const Expr first = substitute(offset, {row, k}, {0, 0});
+  const std::optional<int64_t> pitch = (substitute(offset, {row, k}, {1, 0}) - first).as_integer();
+  const bool is_matrix = pitch > 0 && !first->reads_memory && offset == first + row * *pitch + k;
+  return is_matrix ? pitch : std::nullopt;
+}
+
+FactorTraits traits_of(Expr factor, const Group& group, Expr TiledDimension::* role) {
   const TiledForm& form = *group.tiled;
   const std::vector<Expr> reads = find_all(Op::kRead, {&factor, 1});
   const Expr depth = axis(static_cast<int>(form.shape.size()), form.reduced[0]);
@@ -45,26 +65,8 @@ FactorTraits traits_of(Expr factor, const Group& group) {
   const Expr first = in_chunks(value[0]) - lane;
   traits.can_be_copied =
       !in_chunks(masked.mask).depends_on(lane) && !first.depends_on(lane) && divide_exactly(first, lanes);
+  if (traits.can_be_copied) traits.pitch = pitch_of(factor, form, role);
   return traits;
-}
-
-std::optional<int64_t> pitch_of_left(const TiledForm& form) {
-  const Expr value = form.left.is(Op::kCast) ? form.left[0] : form.left;
-  if (!value.is(Op::kRead) || element_count(form.reduced) != form.reduced[0]) return std::nullopt;
-  Index own;
-  Shape extents;
-  for (size_t each = 0; each < form.shape.size(); ++each) {
-    if (!form.dimensions[each].is_row()) continue;
-    own.push_back(axis(static_cast<int>(each), form.shape[each]));
-    extents.push_back(form.shape[each]);
-  }
-  const Expr row = axis(kMaxAxes - 1, element_count(extents));
-  const Expr k = axis(static_cast<int>(form.shape.size()), form.reduced[0]);
-  const Expr offset = substitute(value[0], own, unflatten(row, extents));
-  const Expr first = substitute(offset, {row, k}, {0, 0});
-  const std::optional<int64_t> pitch = (substitute(offset, {row, k}, {1, 0}) - first).as_integer();
-  const bool is_matrix = pitch > 0 && !first->reads_memory && offset == first + row * *pitch + k;
-  return is_matrix ? pitch : std::nullopt;
 }
 
 // Every choice of one tap from each list.
@@ -91,12 +93,11 @@ MaskedFactor::MaskedFactor(Expr factor) : value(factor), mask(boolean(true)) {
 TiledProblem::TiledProblem(const Group& whole, int halo_dimensions)
     : group(whole),
       form(*whole.tiled),
-      left(traits_of(form.left, whole)),
-      right(traits_of(form.right, whole)),
+      left(traits_of(form.left, whole, &TiledDimension::rows)),
+      right(traits_of(form.right, whole, &TiledDimension::columns)),
       lanes(16 / size_of(form.operand_type)),
       pieces(form.arithmetic == Arithmetic::kSplit ? 2 : 1),
       adds_apart(pieces == 2 || (is_float(form.operand_type) && size_of(form.operand_type) == 1)),
-      left_pitch(left.can_be_copied ? pitch_of_left(form) : std::nullopt),
       columns(form.count(&TiledDimension::columns)->range.high),
       deepest(max_elements(form.reduced)),
       mean_depth(static_cast<double>(deepest)),

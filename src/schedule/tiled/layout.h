@@ -17,6 +17,8 @@ enum class Loading {
   kMapped,    // The elements are a matrix, which the copy engine brings through a tensor map.
 };
 
+inline bool comes_whole(Loading how) { return how == Loading::kStaged || how == Loading::kMapped; }
+
 struct TiledSchedule {
   bool is_hopper = false;
   bool is_specialised = false;  // Blocks stay for many tiles, and one more warpgroup does the loading.
@@ -35,8 +37,8 @@ struct TiledSchedule {
   int piece_columns =
       0;  // How many the epilogue takes from shared memory at a time. With none, it uses registers.
   int resident_blocks = 1;
-  bool is_paired = false;  // Two blocks with the same columns each fetch half of the right operand, for both.
 
+  bool maps() const { return left == Loading::kMapped || right == Loading::kMapped; }
   int rows() const { return 64 * warpgroups * row_tiles; }
 };
 
@@ -64,6 +66,7 @@ struct FactorTraits {
   bool can_be_copied;
   double bytes;  // Of the buffers that it reads.
   int64_t operations;
+  std::optional<int64_t> pitch;  // In elements, if it lies in memory as a matrix that can be copied.
 };
 
 // What does not change with the size of the tiles.
@@ -81,7 +84,6 @@ struct TiledProblem {
   int lanes;                          // In a chunk.
   int pieces;                         // Of each factor.
   bool adds_apart;                    // Each stage's sums are added to the others outside the tensor cores.
-  std::optional<int64_t> left_pitch;  // In elements, if the left factor is a matrix in memory.
   int variants = 1;
   int planes = 1;
   int column_tiles = 1;  // One for each choice of the halos' phases.

@@ -9,9 +9,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "ir/arithmetic.h"
 #include "ir/interval.h"
-#include "ir/polynomial.h"
 #include "ir/shape.h"
 #include "schedule/tiled/boxes.h"
 #include "schedule/tiled/building.h"
@@ -35,8 +33,7 @@ std::string name_of(const TiledSchedule& schedule) {
     return std::array{"staged", "copied", "computed", "mapped"}[static_cast<int>(how)];
   };
   return fmt::format("tiled {} {}x{}x{} chunks={} stages={} blocks={} {}/{}{}{}",
-                     schedule.is_paired        ? "paired"
-                     : schedule.is_specialised ? "specialised"
+                     schedule.is_specialised ? "specialised"
                      : schedule.is_hopper      ? "lockstep"
                                                : "mma",
                      schedule.warpgroups, 64 * schedule.row_tiles, schedule.columns, schedule.chunks,
@@ -113,9 +110,16 @@ class TiledSearch {
     return {Loading::kStaged, Loading::kComputed};
   }
 
-  bool can_be_mapped() const {
-    return schedule_.is_hopper && problem_.left_pitch && problem_.row_groups.size() == 1 &&
-           schedule_.rows() <= kMostRowsOfPanel;
+  // The other operand must be staged. Columns that are stored from registers are loaded out of order.
+  bool map_an_operand() {
+    if (!schedule_.is_hopper || problem_.row_groups.size() > 1 || schedule_.halo_dimensions > 0) return false;
+    if (schedule_.left == Loading::kCopied && schedule_.right == Loading::kStaged && problem_.left.pitch &&
+        schedule_.rows() <= kMostRowsOfPanel)
+      schedule_.left = Loading::kMapped;
+    if (schedule_.right == Loading::kCopied && schedule_.left == Loading::kStaged && problem_.right.pitch &&
+        !problem_.form.columns_are_neighbours)
+      schedule_.right = Loading::kMapped;
+    return schedule_.maps();
   }
 
   void choose_loadings() {
@@ -127,9 +131,7 @@ class TiledSearch {
         schedule_.left = left;
         schedule_.right = right;
         choose_depth();
-        if (left != Loading::kCopied || right != Loading::kStaged || !can_be_mapped()) continue;
-        schedule_.left = Loading::kMapped;
-        choose_depth();
+        if (map_an_operand()) choose_depth();
       }
     }
   }
@@ -142,7 +144,7 @@ class TiledSearch {
     if (all_chunks > 4 && (schedule_.left == Loading::kCopied || schedule_.right == Loading::kCopied))
       depths.insert(OperandLayout::kChunksInPanel);
     if (all_chunks < 8 && schedule_.halo_dimensions > 0) depths.insert(all_chunks);
-    if (schedule_.left == Loading::kMapped || problem_.form.coded)
+    if (schedule_.maps() || problem_.form.coded)
       depths = {OperandLayout::kChunksInPanel, 2 * OperandLayout::kChunksInPanel};
     for (const int64_t chunks : depths) {
       schedule_.chunks = static_cast<int>(chunks);
@@ -179,7 +181,7 @@ class TiledSearch {
       return (target_.max_shared_bytes + kReservedSharedBytes) / blocks - kReservedSharedBytes -
              16 * kMostStages;
     };
-    schedule_.is_specialised = schedule_.is_paired = false;
+    schedule_.is_specialised = false;
     const int registers = (sums + (computes ? 56 : 36) + 7) / 8 * 8;
     const int most_blocks = std::min(8, kRegistersOfProcessor / (128 * schedule_.warpgroups * registers));
     for (int blocks = most_blocks; blocks > 0 && blocks + 3 > most_blocks && registers <= 248; --blocks) {
@@ -187,7 +189,7 @@ class TiledSearch {
       schedule_.stages =
           static_cast<int>(std::min<int64_t>({stages, room_of(blocks) / layout.stage_bytes(), 4}));
       schedule_.piece_columns = piece_columns(layout, room_of(blocks));
-      if (schedule_.stages >= std::min<int64_t>(stages, 2) && schedule_.left != Loading::kMapped)
+      if (schedule_.stages >= std::min<int64_t>(stages, 2) && !schedule_.maps())
         consider(layout, room_of(blocks));
     }
 
@@ -208,27 +210,14 @@ class TiledSearch {
       // Shared memory that is left over lets the next kernel start early.
       const int64_t turns = ceil_divide(tile_count(problem_, schedule_), target_.processors * blocks);
       schedule_.stages = static_cast<int>(std::clamp<int64_t>(stages * turns, 2, schedule_.stages));
-      for (const bool is_paired : {false, true}) {
-        schedule_.is_paired = is_paired;
-        if (!is_paired || can_be_paired()) consider(layout, room_of(blocks));
-      }
+      consider(layout, room_of(blocks));
     }
-  }
-
-  bool can_be_paired() const {
-    Expr row_blocks = 1;
-    for (size_t each = 0; each < schedule_.box.size(); ++each)
-      row_blocks = row_blocks * ceil_div(problem_.row_groups[each].extent, schedule_.box[each]);
-    return schedule_.right == Loading::kStaged && schedule_.resident_blocks == 1 &&
-           target_.processors % 2 == 0 &&
-           (schedule_.left == Loading::kMapped || schedule_.left == Loading::kStaged) &&
-           divide_exactly(row_blocks, 2);
   }
 
   void consider(const TiledLayout& layout, int room) {
     if (layout.barriers_offset(schedule_) > room) return;
     const double time = estimated_time(problem_, schedule_, layout, target_);
-    const std::array family = {schedule_.is_specialised + schedule_.is_paired,
+    const std::array family = {int{schedule_.is_specialised},
                                schedule_.warpgroups,
                                schedule_.row_tiles,
                                schedule_.columns,
@@ -307,7 +296,7 @@ std::vector<std::pair<double, Candidate>> tiled_candidates(const Group& exact, c
     candidates.back().second.name = name_of(schedule) + (is_scaled ? " scaled" : "");
     for (auto& [other_time, other, other_problem] : found) {
       const bool is_alike = other.is_specialised == schedule.is_specialised &&
-                            other.is_paired == schedule.is_paired && other_problem == problem &&
+                            other_problem == problem &&
                             other.left == schedule.left;
       other_time *= is_alike ? 1.07 : 1;
     }

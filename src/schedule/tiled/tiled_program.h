@@ -40,7 +40,7 @@ struct TileOperand {
   Expr element;
 };
 
-// What the copy engine is told of a mapped left operand.
+// What the copy engine is told of the mapped operand, whose rows may be the product's columns.
 struct MappedMatrix {
   int maps_slot;
   Expr rows;

@@ -64,9 +64,9 @@ def test_quantised_weights_are_decoded_in_registers_at_any_number_of_rows(run_on
     source = load(models / "many_rows.py")
     torch.manual_seed(0)
     model, inputs = source.Model(), source.get_inputs()
-    schedules, results = run_on_host(model, inputs, ["paired", "mapped", "lockstep", "parts"], sizes=[1])
+    schedules, results = run_on_host(model, inputs, ["mapped", "lockstep", "parts"], sizes=[1])
     assert all(each.startswith("tiled") for each in schedules)
-    assert any("paired" in each and "mapped" in each for each in schedules)
+    assert all(any(way in each for each in schedules) for way in ("mapped/staged", "staged/mapped"))
     for ours in results:
         for own, eager in zip(ours, model(*inputs), strict=True):
             assert_close(own, eager, rtol=0.02, atol=0.02 * eager.float().std().item())

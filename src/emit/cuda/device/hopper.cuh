@@ -45,23 +45,6 @@ INLINE void copy_in_bulk(void* to, const void* from, int bytes, Barrier& barrier
       : "memory");
 }
 
-// The same, to this place and this barrier in both blocks of a cluster of two.
-INLINE void copy_to_pair(void* to, const void* from, int bytes, Barrier& barrier) {
-  asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1], %2, "
-      "[%3], %4;" ::"r"(shared_address(to)),
-      "l"(from), "r"(bytes), "r"(shared_address(&barrier)), "h"(u16(3))
-      : "memory");
-}
-
-INLINE void arrive_in_block(Barrier& own, unsigned block) {
-  asm volatile(
-      "{ .reg .b32 theirs; mapa.shared::cluster.u32 theirs, %0, %1; mbarrier.arrive.shared::cluster.b64 _, "
-      "[theirs]; }" ::"r"(shared_address(&own)),
-      "r"(block)
-      : "memory");
-}
-
 INLINE void prefetch_in_bulk(const void* from, int bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 }

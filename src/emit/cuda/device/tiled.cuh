@@ -61,7 +61,6 @@ struct WarpCores {
   static INLINE void expect_staged(int) {}
   static INLINE void drain(Sums<T>&) {}
 
-  template <bool kIsShared>
   static INLINE void copy_staged(char* to, const void* from, int bytes, int) {
     for (int offset = threadIdx.x * 16; offset < bytes; offset += T::kWarpgroups * 128 * 16)
       copy_or_clear(to + offset, static_cast<const char*>(from) + offset, true);
@@ -132,10 +131,13 @@ INLINE void copy_staged_operands(int tile, int stage, int buffer, Left left, Rig
   if constexpr (T::kLeftIsMapped) {
     left(tile, stage, to, Cores::filled(buffer));
   } else if constexpr (T::kLeftIsStaged) {
-    Cores::template copy_staged<false>(to, left(tile, stage), T::kStagedLeftBytes, buffer);
+    Cores::copy_staged(to, left(tile, stage), T::kStagedLeftBytes, buffer);
   }
-  if constexpr (T::kRightIsStaged)
-    Cores::template copy_staged<T::kIsPaired>(to + T::kLeftBytes, right(tile, stage), T::kRightBytes, buffer);
+  if constexpr (T::kRightIsMapped) {
+    right(tile, stage, to + T::kLeftBytes, Cores::filled(buffer));
+  } else if constexpr (T::kRightIsStaged) {
+    Cores::copy_staged(to + T::kLeftBytes, right(tile, stage), T::kRightBytes, buffer);
+  }
 }
 
 template <class T, class Left, class Right>

@@ -17,7 +17,7 @@ struct WarpgroupCores {
     if (!drives_copies()) return;
     unrolled<T::kStages>([&](int buffer) {
       filled(buffer).start(arrivals);
-      emptied(buffer).start((T::kIsPaired ? 8 : 4) * T::kWarpgroups);
+      emptied(buffer).start(4 * T::kWarpgroups);
     });
     publish_shared_memory();
   }
@@ -34,25 +34,12 @@ struct WarpgroupCores {
     if (drives_copies()) filled(buffer).arrive_expecting(kStagedBytes);
   }
 
-  // Each block of a pair fetches half of what they share.
-  template <bool kIsShared>
   static INLINE void copy_staged(char* to, const void* from, int bytes, int buffer) {
-    if (!drives_copies()) return;
-    if constexpr (kIsShared) {
-      const int own = blockIdx.x % 2 * (bytes / 2);
-      copy_to_pair(to + own, static_cast<const char*>(from) + own, bytes / 2, filled(buffer));
-    } else {
-      copy_in_bulk(to, from, bytes, filled(buffer));
-    }
+    if (drives_copies()) copy_in_bulk(to, from, bytes, filled(buffer));
   }
 
-  // Each warp says that it has done with a buffer, to every block that fills it.
   static INLINE void release(int buffer) {
-    if constexpr (T::kIsPaired) {
-      if (threadIdx.x % 32 < 2) arrive_in_block(emptied(buffer), threadIdx.x % 32);
-    } else {
-      if (threadIdx.x % 32 == 0) emptied(buffer).arrive();
-    }
+    if (threadIdx.x % 32 == 0) emptied(buffer).arrive();
   }
 
   static INLINE void wait_for_staged(int buffer, int parity) {
@@ -219,7 +206,7 @@ INLINE void multiply_specialised(int tiles, int blocks, Stages stages_of, Left l
                                  Finish finish) {
   WarpgroupCores<T>::start((T::kLeftIsStaged || T::kRightIsStaged) +
                            (T::kLeftIsStaged && T::kRightIsStaged ? 0 : 128));
-  T::kIsPaired ? wait_for_cluster() : __syncthreads();
+  __syncthreads();
   if (warp_number() >= 4 * T::kWarpgroups) {
     if constexpr (T::kLoaderRegisters > 0) keep_registers<T::kLoaderRegisters>();
     produce_stages<T>(tiles, blocks, stages_of, left, right);
@@ -227,5 +214,4 @@ INLINE void multiply_specialised(int tiles, int blocks, Stages stages_of, Left l
     if constexpr (T::kLoaderRegisters > 0) take_registers<T::kMultiplierRegisters>();
     consume_stages<T>(tiles, blocks, stages_of, steps, finish);
   }
-  if (T::kIsPaired) wait_for_cluster();  // The other block still arrives at this one's barriers.
 }
