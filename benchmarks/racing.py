@@ -50,6 +50,7 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--budget", type=float, default=5, help="seconds of tuning for each case")
+    parser.add_argument("--jobs", type=int, default=4, help="modules to check at once")
     parser.add_argument(
         "--program", type=Path, default=Path(__file__).parents[1] / "build/dev/bin/fusewright"
     )
@@ -108,7 +109,7 @@ def race(options: argparse.Namespace, cases: list[Case]) -> None:
         if options.budget > 0:
             (together := Path(name, "together.py")).write_text(TOGETHER.format(paths=list(map(str, paths))))
             generate(options.program, options.budget * len(cases), together)
-        with ThreadPoolExecutor(8) as pool:
+        with ThreadPoolExecutor(options.jobs) as pool:
             reports = list(pool.map(functools.partial(generate, options.program, 0), paths))
         sys.path.insert(0, str(next(Path(name).glob("fusewright/python/*"))))  # The program's own timer.
         print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, median microseconds")

@@ -60,8 +60,8 @@ class TiledKernelWriter {
     if (program_.mapped) stores.push_back({program_.mapped->maps_slot});
     context_.comment = tiling_text() + context_.comment;
     EmittedKernel emitted =
-        wrap_as_kernel(code_, stores, 128 * (schedule_.warpgroups + schedule_.is_specialised), context_,
-                       1, schedule_.resident_blocks);
+        wrap_as_kernel(code_, stores, 128 * (schedule_.warpgroups + schedule_.is_specialised), context_, 1,
+                       schedule_.resident_blocks);
     std::vector<std::string>& headers = emitted.kernel.headers;
     headers.insert(headers.end(),
                    {"cuda/device/fragments.cuh", "cuda/device/tiled.cuh", "cuda/device/tiled_epilogues.cuh"});
@@ -92,10 +92,11 @@ class TiledKernelWriter {
     code.line("using Sum = {};", sum_type_);
     code.line(
         "static constexpr bool kIsSplit = {}, kIsSpecialised = {}, kLeftIsStaged = {}, kRightIsStaged = {};",
-        program_.arithmetic == Arithmetic::kSplit, schedule_.is_specialised,
-        comes_whole(schedule_.left), comes_whole(schedule_.right));
+        program_.arithmetic == Arithmetic::kSplit, schedule_.is_specialised, comes_whole(schedule_.left),
+        comes_whole(schedule_.right));
     code.line("static constexpr bool kLeftIsMapped = {}, kRightIsMapped = {}, kDrainsEachStage = {};",
-              schedule_.left == Loading::kMapped, schedule_.right == Loading::kMapped, program_.adds_apart || program_.coded);
+              schedule_.left == Loading::kMapped, schedule_.right == Loading::kMapped,
+              program_.adds_apart || program_.coded);
     code.line("static constexpr int kStagedLeftBytes = {}, kCodeBits = {};", 16 * layout.staged_left_units,
               program_.coded ? program_.coded->bits : 0);
     if (program_.coded) {

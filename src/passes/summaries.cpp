@@ -151,7 +151,7 @@ bool would_join(const Graph& graph, const Node& reader, ValueId source, const Ti
 }
 
 bool is_cheaper_than_storing(const Graph& graph, const Descent& descent, ValueId stored, ValueId made,
- const Target& target) {
+                             const Target& target) {
   double bytes = 0;
   for (const ValueId operand : operands_of(*descent.product))
     bytes += static_cast<double>(graph.max_bytes(operand));
@@ -160,7 +160,9 @@ bool is_cheaper_than_storing(const Graph& graph, const Descent& descent, ValueId
   for (const Node* map : descent.maps) operations += static_cast<double>(operation_count(map->body));
   return descent.form.arithmetic != Arithmetic::kSplit &&
          target.microseconds(bytes, operations * static_cast<double>(max_elements(descent.form.shape))) <
-             target.microseconds(kPassesOfStoring * static_cast<double>(graph.max_bytes(stored)) + static_cast<double>(graph.max_bytes(made)), 0);
+             target.microseconds(kPassesOfStoring * static_cast<double>(graph.max_bytes(stored)) +
+                                     static_cast<double>(graph.max_bytes(made)),
+                                 0);
 }
 
 }  // namespace

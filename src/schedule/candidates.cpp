@@ -19,6 +19,7 @@ namespace fusewright {
 namespace {
 
 constexpr size_t kMostTensorCoreCandidates = 16;
+constexpr size_t kSweepsBesideTiles = 4;
 
 std::vector<std::pair<std::string, Program>> named_programs(const Sweeps& sweeps,
                                                             const std::vector<Slot>& slots,
@@ -86,10 +87,14 @@ std::vector<Candidate> candidates_for(const Group& group, const Target& target) 
   // Sweeps read a dense weight as fast as any kernel when there is one row, and need no second copy of it.
   const bool is_dense_vector =
       group.contraction && group.contraction->coding == Coding::kFloat && group.contraction->rows == 1;
-  if (!candidates.empty() && !is_dense_vector) return candidates;
+  // They also do a tiny product before the kernels that split its operands would have run.
+  const bool is_tiny = group.tiled && group.tiled->arithmetic == Arithmetic::kSplit &&
+                       static_cast<double>(group.operations()) < target.cheap_bytes;
+  if (!candidates.empty() && !is_dense_vector && !is_tiny) return candidates;
   std::vector<Candidate> by_sweeps;
   for (auto& [name, program] : named_programs(group.sweeps, group.slots, target))
     by_sweeps.push_back(running(name, std::move(program), group, target));
+  if (is_tiny) by_sweeps.resize(std::min(by_sweeps.size(), kSweepsBesideTiles));
   return concatenated(std::move(by_sweeps), candidates);
 }
 

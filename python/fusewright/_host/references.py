@@ -55,6 +55,10 @@ class Float64Arithmetic(LightMode):
             return widened(func(*args, **kwargs))  # Wider draws would be other numbers.
         if func is aten.view.dtype:
             return func(*args, **kwargs)
+        if func is aten._scaled_mm.default:
+            left, right, left_scale, right_scale = (each.double() for each in args[:4])
+            bias = args[4] if len(args) > 4 else kwargs.get("bias")
+            return left @ right * left_scale * right_scale + (0 if bias is None else bias)
         if kwargs.get("dtype") in WIDENED:
             kwargs["dtype"] = torch.float64
         if func in (aten.to.dtype, aten.to.device):

@@ -19,6 +19,10 @@ constexpr int64_t kTinyMultiplications = 1 << 18;
 // Below these, measuring and splitting the operands costs more than the tensor cores save.
 constexpr int64_t kNarrowestSplitMatmul = 64;
 constexpr int64_t kFewestSplitMultiplications = 1 << 29;
+// Weights are split ahead of time, and attention needs no more launches than a matmul does.
+constexpr int64_t kFewestBesideWeights = 1 << 26;
+// A library's float32 kernel on a GPU takes several launches' time, however little it has to do.
+constexpr int64_t kTinyOnGpu = 1 << 22;
 
 // Generated kernels win where the bytes of one operand are the cost, or the work is too little to matter.
 bool library_is_faster(const Builder& builder, ValueId left, ValueId right, const Shape& shape) {
@@ -46,13 +50,16 @@ ValueId matrix_product(AtenNode& node, const char* left_name, const char* right_
   Builder& builder = node.builder;
   const ValueId left = node.tensor(left_name);
   const ValueId right = node.tensor(right_name);
+  const int64_t multiplications = max_elements(node.shape()) * builder.shape(left).back()->range.high;
   const bool is_worth_splitting =
-      factor_type == DType::kF32 &&
       std::min(node.shape().end()[-2]->range.high, node.shape().back()->range.high) >=
           kNarrowestSplitMatmul &&
-      max_elements(node.shape()) * builder.shape(left).back()->range.high >= kFewestSplitMultiplications;
+      multiplications >= (builder.is_fixed(left) || builder.is_fixed(right) ? kFewestBesideWeights
+                                                                            : kFewestSplitMultiplications);
+  const bool wins_in_float32 =
+      factor_type == DType::kF32 && (is_worth_splitting || multiplications <= kTinyOnGpu);
   const bool is_ours =
-      node.options.outruns_libraries && (is_worth_splitting || has_coded_weights(builder, left, right));
+      node.options.outruns_libraries && (wins_in_float32 || has_coded_weights(builder, left, right));
   if (node.may_call_library && !is_ours && library_is_faster(builder, left, right, node.shape()))
     throw LeftToLibrary();
   const ValueId sums = builder.contract(node.shape(), builder.shape(left).back(), factor_type,
@@ -131,7 +138,8 @@ bool outruns_pytorchs_attention(const AtenNode& node, const Shape& scores, Expr 
                      keys <= node.builder.longest_whole_row();
   return node.options.outruns_libraries && node.dtype() == DType::kF32 &&
          std::min(scores.end()[-2]->range.high, keys) >= kNarrowestSplitMatmul &&
-         max_elements(scores) >= kFewestSplitMultiplications / (features + columns) &&
+         max_elements(scores) >=
+             (fuses ? kFewestBesideWeights : kFewestSplitMultiplications) / (features + columns) &&
          (fuses || keys <= features + columns);
 }
 

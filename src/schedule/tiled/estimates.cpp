@@ -37,7 +37,7 @@ struct OperandCost {
     const bool is_halved = is_computed && problem.form.arithmetic == Arithmetic::kScaled;
     cache_bytes += chunks * 16 * (is_halved ? 2 : problem.pieces) * (is_computed ? 1.2 : scattering);
     instructions += comes_whole(loading) ? 0
-                    : is_computed                                              ? chunks * problem.lanes *
+                    : is_computed        ? chunks * problem.lanes *
                                         (per_element + (problem.form.operand_type == DType::kF16 ? 2 : 0) +
                                          static_cast<double>(traits.operations))
                                   : chunks * 10;
@@ -106,9 +106,8 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
   loads.add(problem, schedule.left, problem.left, layout.left,
             problem.form.coded ? layout.staged_left_units
                                : 1.0 * layout.positions * schedule.chunks * problem.planes);
-  loads.add(
-      problem, schedule.right, problem.right, layout.right,
-      static_cast<double>(layout.right_chunks.size()) * schedule.columns);
+  loads.add(problem, schedule.right, problem.right, layout.right,
+            static_cast<double>(layout.right_chunks.size()) * schedule.columns);
   const bool computes = schedule.left == Loading::kComputed || schedule.right == Loading::kComputed;
   const double cache_bytes_per_clock =
       schedule.left == Loading::kCopied || schedule.left == Loading::kMapped || problem.form.coded
@@ -123,9 +122,10 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
                               ? (schedule.left == Loading::kCopied ? 250 + 0.1 * multiplying : 250)
                           : problem.adds_apart ? 250.0 * schedule.row_tiles / schedule.warpgroups
                                                : 20;
-  const double stage = lag_of(problem, schedule) * std::max(overlapped(multiplying, 0.8 * loading) +
-                                              (problem.adds_apart ? draining / together : 0),
-                                          (std::max(multiplying, waiting) + draining) / together);
+  const double stage =
+      lag_of(problem, schedule) *
+      std::max(overlapped(multiplying, 0.8 * loading) + (problem.adds_apart ? draining / together : 0),
+               (std::max(multiplying, waiting) + draining) / together);
 
   const double results = 1.0 * layout.pixels * schedule.columns;
   const auto operations = static_cast<double>(
@@ -144,8 +144,8 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
   const double efficiency = store_efficiency(problem, schedule.box);
   const int finishing_warps = 4 * schedule.warpgroups * static_cast<int>(together);
   const double finishing =
-      std::max(results * (operations + (schedule.piece_columns > 0 ? 7 : 4) + (is_scaled ? 4 : 0)) * collisions_in_cells(group) /
-                   kInstructionsPerClock * std::max(1.0, 12.0 / finishing_warps),
+      std::max(results * (operations + (schedule.piece_columns > 0 ? 7 : 4) + (is_scaled ? 4 : 0)) *
+                   collisions_in_cells(group) / kInstructionsPerClock * std::max(1.0, 12.0 / finishing_warps),
                results * stored / (2 * memory_bytes_per_clock));
   const double starting = schedule.is_specialised ? 300 : 2 * kClocksOfLatency + loading;
   const double tile = together > 1 ? overlapped(overlapped(stages * stage, finishing),

@@ -81,9 +81,9 @@ struct TiledProblem {
   // The windows without a halo. Their taps are part of the depth, and each choice of phases is a variant
   // that has blocks of its own.
   std::vector<size_t> outer_windows;
-  int lanes;                          // In a chunk.
-  int pieces;                         // Of each factor.
-  bool adds_apart;                    // Each stage's sums are added to the others outside the tensor cores.
+  int lanes;        // In a chunk.
+  int pieces;       // Of each factor.
+  bool adds_apart;  // Each stage's sums are added to the others outside the tensor cores.
   int variants = 1;
   int planes = 1;
   int column_tiles = 1;  // One for each choice of the halos' phases.

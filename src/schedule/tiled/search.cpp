@@ -34,8 +34,8 @@ std::string name_of(const TiledSchedule& schedule) {
   };
   return fmt::format("tiled {} {}x{}x{} chunks={} stages={} blocks={} {}/{}{}{}",
                      schedule.is_specialised ? "specialised"
-                     : schedule.is_hopper      ? "lockstep"
-                                               : "mma",
+                     : schedule.is_hopper    ? "lockstep"
+                                             : "mma",
                      schedule.warpgroups, 64 * schedule.row_tiles, schedule.columns, schedule.chunks,
                      schedule.stages, schedule.resident_blocks, loading(schedule.left),
                      loading(schedule.right),
@@ -295,8 +295,7 @@ std::vector<std::pair<double, Candidate>> tiled_candidates(const Group& exact, c
                         : tiled_candidate(*problem, schedule, target));
     candidates.back().second.name = name_of(schedule) + (is_scaled ? " scaled" : "");
     for (auto& [other_time, other, other_problem] : found) {
-      const bool is_alike = other.is_specialised == schedule.is_specialised &&
-                            other_problem == problem &&
+      const bool is_alike = other.is_specialised == schedule.is_specialised && other_problem == problem &&
                             other.left == schedule.left;
       other_time *= is_alike ? 1.07 : 1;
     }

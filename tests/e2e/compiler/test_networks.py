@@ -33,6 +33,16 @@ def test_a_recurrent_layer_is_one_loop(generate, models, backend):
     assert_close(new(*inputs), model(*inputs), rtol=3e-3, atol=3e-3)
 
 
+def test_a_running_mean_of_zero_is_judged_beside_its_variance(generate, fusewright, models, backend):
+    report = generate(models / "zero_means.py", "--mode", "train", backend=backend).report
+    assert max(each["eager_error"] for each in report["accuracy"] if each["inputs"] == "given") < 1e-5
+    module = fusewright.folder / "out/module.py"
+    judged = fusewright.json(
+        "evaluate", "kernelbench", "--impl", module, "--reference", models / "zero_means.py"
+    )
+    assert judged["cases"][0]["eager_error"] < 1e-5
+
+
 @pytest.mark.gpu
 def test_dropout_keeps_what_pytorch_would(generate, models):
     generated = generate(models / "dropouts.py", backend="cuda")

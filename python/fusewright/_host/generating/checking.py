@@ -2,8 +2,10 @@
 
 import contextlib
 import copy
+import functools
 import gc
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,7 @@ from ..references import (
     widen_weights,
     widened,
 )
+from ..running_statistics import settle_together
 from .sizes import FreeSizes, resized
 from .subject import Subject, open_subject
 
@@ -68,6 +71,23 @@ class Trio:
         others = [None if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
         return tensors_in(leaves) + changed, (nesting.num_nodes, others)
 
+    def compared(self, draws: list[list[Any]], has_truth: bool) -> list[dict[str, Any]]:
+        has_rounded = bool(self.rounding and self.rounding.has_rounded)
+        allowance = tf32.LIKELY_ERROR if has_rounded and not has_truth else 0
+        basis = {"against": "float64" if has_truth else "eager", "eager_in_tf32": has_rounded}
+        buffers = [name for name, _ in self.subject.model.named_buffers()] if self.writes_state else []
+        names = [*map(str, range(len(draws[0]) - len(buffers))), *(f"state {name}" for name in buffers)]
+        triples: dict[str, Sequence[torch.Tensor]] = {
+            name: [torch.stack(each) if len(each) > 1 else each[0] for each in zip(*own, strict=True)]
+            for name, own in zip(names, zip(*draws, strict=True), strict=True)
+        }
+        one = functools.partial(compare, allowance=allowance)
+        found = {
+            name: {"output": output, **basis, **one(*triples[name])} for output, name in enumerate(names)
+        }
+        settle_together(found, triples, one)
+        return list(found.values())
+
     def check(
         self, family: str, sizes: list[tuple[dict[str, Any], int]], is_retrial: bool = False
     ) -> list[dict[str, Any]]:
@@ -97,7 +117,7 @@ class Trio:
             try:
                 with SameDropout(dropout.masks):
                     truth = self.observe(self.wide, inputs, seed)[0]
-            except (RuntimeError, TypeError):
+            except (RuntimeError, TypeError, ValueError):
                 truth = []  # An operator has no float64 form, or it does not fit in memory.
             has_truth = [t.shape for t in truth] == [t.shape for t in eager]
             draws.append(list(zip(ours, eager, truth if has_truth else eager, strict=True)))
@@ -109,12 +129,7 @@ class Trio:
                 draws
             ) * largest > POOLED_BYTES:
                 break
-        results, has_rounded = [], bool(self.rounding and self.rounding.has_rounded)
-        allowance = tf32.LIKELY_ERROR if has_rounded and not has_truth else 0
-        basis = {"against": "float64" if has_truth else "eager", "eager_in_tf32": has_rounded}
-        for output, triples in enumerate(zip(*draws, strict=True)):
-            pooled = (torch.stack(each) if len(each) > 1 else each[0] for each in zip(*triples, strict=True))
-            results.append({"output": output, **basis, **compare(*pooled, allowance=allowance)})
+        results = self.compared(draws, has_truth)
         # Many elements may all hang on a few roundings. A near miss is settled on the largest sample.
         is_near_miss = any(
             not each["passed"] and (each["error"] or 1) < 10 * each["allowed_error"] for each in results

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from .. import instruments, tf32
+from ..running_statistics import settle_together
 from .study import Study
 from .truth import Float64Reference, Tensors, part_count, ways_to_slice
 
@@ -61,13 +62,15 @@ class Comparing:
         self, reference: Float64Reference, values: Tensors, eager: Tensors, pooling: bool
     ) -> Comparisons:
         yardstick, truth = reference.run(self.study.inputs.tensors, eager)
-        found = {}
+        found, triples = {}, {}
         for path in eager:
             three: Any = (values[path], yardstick[path], truth[path])
             if pooling:
                 self.pool.setdefault(path, []).append(tuple(tensor.flatten().clone() for tensor in three))
                 three = map(torch.cat, zip(*self.pool[path], strict=True))
-            found[path] = self.one(*three)
+            triples[path] = tuple(three)
+            found[path] = self.one(*triples[path])
+        settle_together(found, triples, self.one)
         return found
 
     def in_parts(

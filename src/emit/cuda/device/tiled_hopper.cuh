@@ -22,9 +22,10 @@ struct WarpgroupCores {
     publish_shared_memory();
   }
 
-  // NVRTC 13 can take forever over a loop of wgmma whose length it knows.
+  // NVRTC 13 can take forever over a loop of wgmma whose length it knows. Without a loop around them, it
+  // also drops some of those whose sums are drained.
   static INLINE int hidden(int stages) {
-    if (T::kStages > 1) pin(stages);
+    if (T::kStages > 1 || T::kDrainsEachStage) pin(stages);
     return stages;
   }
 

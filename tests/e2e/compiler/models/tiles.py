@@ -33,6 +33,7 @@ class Model(nn.Module):
             self.linear(a).sigmoid(),
             F.max_pool2d(b.mT, 3, stride=1, padding=1),
             a.mT @ b,
+            a.view(-1, 24) @ b[0, :24],
             c @ c.mT,
             c[:, :128] @ c[:40, 8:].mT,
             torch._int_mm(c.to(torch.int8), c.to(torch.int8).T),
