@@ -74,7 +74,8 @@ def run(folder: Path, *command: str) -> Any:
 def build(folder: Path, precisions: list[str], options: list[str]) -> list[Any]:
     folder.mkdir(parents=True, exist_ok=True)
     files = ["--onnx-out", "model.onnx", "--npz-out", "model.npz", "--reference-out", "reference.npz"]
-    run(folder, PROGRAM, "prepare", str(MODEL), *files)
+    if not (folder / "reference.npz").exists():
+        run(folder, PROGRAM, "prepare", str(MODEL), *files)
     files = ["--onnx", "model.onnx", "--npz", "model.npz", "--dataset-path", "model.npz"]
     options = [*options, "--precision", ",".join(precisions), "--no-benchmark", "-o", "{precision}.tgz"]
     builds: list[Any] = run(folder, PROGRAM, "compile", *files, *options)["builds"]

@@ -1,7 +1,8 @@
-// time_schedules NVRTC_LIBRARY CUPTI_LIBRARY check|time MOST_CANDIDATES MODEL.pt2...
+// time_schedules NVRTC_LIBRARY CUPTI_LIBRARY check|check-mma|time MOST_CANDIDATES MODEL.pt2...
 //
 // Times the candidates of each of the models' kernels on the first GPU, in the order that they were proposed,
 // which shows how good the estimates are. `check` also checks them as the tuner would, and `time` does not.
+// `check-mma` takes the schedules of cards before Hopper.
 // Run it under compute-sanitizer to check every schedule there.
 
 #include <future>
@@ -27,8 +28,8 @@ struct KernelTrials {
   int uses = 1;
 };
 
-std::vector<KernelTrials> trials_for(const Path& model, const Target& target, size_t most, bool checks) {
-  const std::string architecture = cuda_architecture(target.capability);
+std::vector<KernelTrials> trials_for(const Path& model, const Target& target, const std::string& architecture,
+                                     size_t most, bool checks) {
   Graph graph =
       pt2::import_program(pt2::read_program(model), {false, target.longest_whole_row(), true, true});
   std::vector<KernelTrials> all;
@@ -57,11 +58,15 @@ std::vector<KernelTrials> trials_for(const Path& model, const Target& target, si
 }
 
 void run(const std::vector<std::string>& arguments) {
-  const bool checks = arguments[2] == "check";
-  const Target target = Target::of(gpu_with_ordinal(0));
+  const bool checks = arguments[2] != "time";
+  GpuFacts gpu = gpu_with_ordinal(0);
+  const std::string architecture = cuda_architecture(gpu.capability);
+  if (arguments[2] == "check-mma") gpu.capability = 80;
+  const Target target = Target::of(gpu);
   std::vector<KernelTrials> all;
   for (size_t each = 4; each < arguments.size(); ++each) {
-    for (KernelTrials& trials : trials_for(arguments[each], target, std::stoul(arguments[3]), checks))
+    for (KernelTrials& trials :
+         trials_for(arguments[each], target, architecture, std::stoul(arguments[3]), checks))
       all.push_back(std::move(trials));
   }
   std::vector<const Plan*> plans;

@@ -100,8 +100,9 @@ class TiledKernelWriter {
     code.line("static constexpr int kStagedLeftBytes = {}, kCodeBits = {};", 16 * layout.staged_left_units,
               program_.coded ? program_.coded->bits : 0);
     if (program_.coded) {
-      code.line("static constexpr int kSteps = {}, kStepsInPeriod = {}, kCodesAreLinear = {};",
-                layout.steps.size(), layout.period / 16, !program_.coded->value);
+      code.line(
+          "static constexpr int kSteps = {}, kStepsInPeriod = {}, kCodesAreLinear = {}, kDecodesPairs = {};",
+          layout.steps.size(), layout.period / 16, !program_.coded->value, program_.coded->in_pairs);
     }
     code.line(
         "static constexpr int kWarpgroups = {}, kRowTiles = {}, kColumnTiles = {}, kColumns = {}, kStages = "

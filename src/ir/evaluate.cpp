@@ -131,6 +131,7 @@ std::span<const MathFunction> math_functions() {
       {"lgamma", ::lgamma, 80},
       {"rough_exp2", ::exp2, 3},
       {"rough_reciprocal", [](double x) { return 1 / x; }, 3},
+      {"saturate", [](double x) { return x > 0 ? std::fmin(x, 1) : 0; }, 1},
   };
   return functions;
 }

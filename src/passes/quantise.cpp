@@ -105,17 +105,22 @@ Expr code_of(Expr scaled, Expr is_signed) {
   return clamp(math("rint", scaled), select(is_signed, number(-127), 0), select(is_signed, number(127), 255));
 }
 
-// A GPU converts to integers slowly, but adding 1.5 * 2^23 leaves a number's low byte at the bottom of a
-// float.
-Expr quick_code_of(Expr scaled, bool is_signed) {
-  const Expr bounded =
-      clamp(scaled, real(is_signed ? -127 : 0, DType::kF32), real(is_signed ? 127 : 255, DType::kF32));
-  return to_bits(bounded + real(0x1.8p23, DType::kF32), DType::kF32, DType::kU32);
+double steps_in_range(bool is_signed) { return is_signed ? 254 : 255; }
+
+// `share` is in units of the whole range. A GPU clamps and converts to integers slowly, but adding 1.5 * 2^23
+// leaves a number's low byte at the bottom of a float.
+Expr quick_code_of(Expr share, bool is_signed) {
+  const auto number = [](double value) { return real(value, DType::kF32); };
+  const Expr bounded = math("saturate", is_signed ? share + number(0.5) : share);
+  return to_bits(bounded * number(steps_in_range(is_signed)) + number(0x1.8p23 - (is_signed ? 127 : 0)),
+                 DType::kF32, DType::kU32);
 }
 
-Expr quick_value_of(Expr unsigned_code) {
-  return from_bits(cast(unsigned_code, DType::kU32) | integer(0x4b000000, DType::kU32), DType::kF32) -
-         real(0x1p23, DType::kF32);
+// Unsigned codes clamp at zero themselves.
+Expr without_relu(const Graph& graph, const Node* producer, Expr loaded) {
+  const bool is_relu = producer != nullptr && producer->kind == NodeKind::kMap &&
+                       producer->body[0].is(Op::kMax) && producer->body[0][1].is_constant(0);
+  return is_relu ? element_at(graph, *producer, loaded)[0] : loaded;
 }
 
 // For each image that a convolution reads, the first such layer. If that makes unsigned codes, a residual sum
@@ -217,23 +222,27 @@ void quantise_layers(Graph& graph, std::span<const Int8Layer> layers,
   Quantiser quantiser(graph);
   const std::map<int64_t, size_t> first = first_convolutions(graph, layers);
   std::map<int64_t, Expr> residuals;
+  const std::vector<const Node*> producers = producers_of_values(graph);
   std::vector<ValueId> results;
   std::unordered_map<int64_t, ValueId> scales_of;  // Layers that read one activation share its codes.
   for (size_t each = 0; each < layers.size(); ++each) {
     if (!ranges[each]) continue;
     const Int8Layer& layer = layers[each];
     const float scale = ranges[each]->scale();
-    if (!scales_of.contains(layer.activation->payload))
-      scales_of[layer.activation->payload] =
-          quantiser.add_floats(layer.name + ".scale", {2}, std::array{scale, 1 / scale});
-    const ValueId scales = scales_of[layer.activation->payload];
     const bool is_signed = ranges[each]->is_signed;
+    if (!scales_of.contains(layer.activation->payload))
+      scales_of[layer.activation->payload] = quantiser.add_floats(
+          layer.name + ".scale", {2},
+          std::array{scale, static_cast<float>(1 / (scale * steps_in_range(is_signed)))});
+    const ValueId scales = scales_of[layer.activation->payload];
     const Expr code = quantiser.changed(
-        layer, layer.activation, is_signed ? DType::kI8 : DType::kU8,
-        [&](Expr x, const Index&) { return quick_code_of(x * graph.load(scales, {1}), is_signed); });
+        layer, layer.activation, is_signed ? DType::kI8 : DType::kU8, [&](Expr x, const Index&) {
+          const Expr source = is_signed ? x : without_relu(graph, producers[x->payload], x);
+          return quick_code_of(source * graph.load(scales, {1}), is_signed);
+        });
     if (const auto found = first.find(layer.activation->payload);
         found != first.end() && found->second == each && !is_signed)
-      residuals[found->first] = quick_value_of(own_element(graph, code)) * graph.load(scales, {0});
+      residuals[found->first] = promote(own_element(graph, code), DType::kF32) * graph.load(scales, {0});
     quantiser.replace_operands(layer, promote(code, DType::kF32) * graph.load(scales, {0}),
                                quantiser.rounded_weight(layer)(layer.weight->operands));
     results.push_back(graph.nodes[layer.node].results[0]);

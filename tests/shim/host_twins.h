@@ -253,14 +253,24 @@ inline unsigned exchange_in_warp(unsigned word, int lane_mask) {
   return word;
 }
 
-template <bool kIsBfloat>
-unsigned subtract_pairs(unsigned a, unsigned b) {
+template <bool kIsBfloat, class Operation>
+unsigned on_pairs(unsigned a, unsigned b, Operation operation) {
   const auto half = [&](int shift) {
-    const float difference =
-        shim::from_sixteen_bits(a >> shift, kIsBfloat) - shim::from_sixteen_bits(b >> shift, kIsBfloat);
-    return unsigned(shim::to_sixteen_bits(difference, kIsBfloat)) << shift;
+    const float result = operation(shim::from_sixteen_bits(a >> shift, kIsBfloat),
+                                   shim::from_sixteen_bits(b >> shift, kIsBfloat));
+    return unsigned(shim::to_sixteen_bits(result, kIsBfloat)) << shift;
   };
   return half(0) | half(16);
+}
+
+template <bool kIsBfloat>
+unsigned subtract_pairs(unsigned a, unsigned b) {
+  return on_pairs<kIsBfloat>(a, b, [](float x, float y) { return x - y; });
+}
+
+template <bool kIsBfloat>
+unsigned multiply_pairs(unsigned a, unsigned b) {
+  return on_pairs<kIsBfloat>(a, b, [](float x, float y) { return x * y; });
 }
 
 // The fragments are laid out as the PTX manual says for mma.m16n8k16.

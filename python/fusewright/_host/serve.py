@@ -44,7 +44,9 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
         return {"result": without_special_floats(result)}
     except HostError as error:
         return {"error": str(error), "kind": error.kind}
-    except Exception:
+    except Exception as error:
+        if "out of memory" in str(error):
+            return {"error": f"the GPU is full: {str(error).splitlines()[0]}", "kind": "environment"}
         return {"error": traceback.format_exc(), "kind": "internal"}
 
 

@@ -77,6 +77,14 @@ INLINE T maximum(T a, T b) {
   return (a > b) | (a != a) ? a : b;
 }
 
+// Into [0, 1], with NaN as 0. A GPU does this for nothing, as part of the operation before.
+INLINE double saturate(double x) { return x > 0 ? (x < 1 ? x : 1) : 0; }
+#ifdef __CUDA_ARCH__
+INLINE float saturatef(float x) { return __saturatef(x); }
+#else
+INLINE float saturatef(float x) { return x > 0 ? (x < 1 ? x : 1) : 0; }
+#endif
+
 // Integer division that never traps: dividing by zero gives zero.
 template <class T>
 INLINE T truncated_div(T a, T b) {

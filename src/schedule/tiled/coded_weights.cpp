@@ -12,6 +12,13 @@ constexpr int64_t kMostOperationsOfCode = 4;
 // Row `lower` of a thread's two, where `quad` counts groups of four threads within the block.
 Expr row_of(Expr quad, Expr lower) { return quad / 8 * 16 + quad % 8 + lower * 8; }
 
+// Two 4-bit codes are decoded at once, in the operands' own type, if that holds their scale and offset.
+bool decodes_pairs(const TiledForm& form) {
+  const Contraction& coded = *form.coded;
+  return coded.coding == Coding::kLinear && coded.bits == 4 && coded.bias.is_constant(0) &&
+         exactly_fits(coded.scale, form.operand_type) && exactly_fits(coded.offset, form.operand_type);
+}
+
 }  // namespace
 
 Expr packed_stage(const TiledProblem& problem, const TiledSchedule& schedule, const TiledLayout& layout,
@@ -44,8 +51,8 @@ Expr packed_stage(const TiledProblem& problem, const TiledSchedule& schedule, co
       const Expr element = (place[2] * 4 + place[4]) * (32 / coded.bits) + each;
       const Expr k = place[1] * 64 + element / 4 * 8 + thread % 4 * 2 + element % 2;
       const Expr code = at(coded.code, row_of(place[0] * 32 + thread / 4, element / 2 % 2), k);
-      word =
-          binary(Op::kShiftLeft, cast(code, DType::kU32) & ((1 << coded.bits) - 1), coded.bits * each) | word;
+      const int bit = decodes_pairs(problem.form) ? each / 2 * 4 + each % 2 * 16 : coded.bits * each;
+      word = binary(Op::kShiftLeft, cast(code, DType::kU32) & ((1 << coded.bits) - 1), bit) | word;
     }
     return word;
   });
@@ -53,16 +60,18 @@ Expr packed_stage(const TiledProblem& problem, const TiledSchedule& schedule, co
       coded.scale * (coded.offset - (coded.coding == Coding::kLinear ? 1 << coded.bits : 0)) + coded.bias;
   fill(schedule.rows() * depth * coded.bits / 32, {depth / layout.period, schedule.rows() / 2, 2, 2},
        [&](const Index& place) {
-         const Expr term = select(equal(place[3], 0), coded.scale, shift);
-         return to_bits(at(term, row_of(place[1], place[2]), place[0] * layout.period), DType::kF32,
-                        DType::kU32);
+         const bool in_pairs = decodes_pairs(problem.form);
+         const Expr term = at(select(equal(place[3], 0), coded.scale, in_pairs ? -coded.offset : shift),
+                              row_of(place[1], place[2]), place[0] * layout.period);
+         if (!in_pairs) return to_bits(term, DType::kF32, DType::kU32);
+         return cast(to_bits(term, problem.form.operand_type, DType::kU16), DType::kU32) * 0x10001;
        });
   return read(slot, DType::kU32, flatten(outer, stages) * words, boolean(true));
 }
 
 CodeTable code_table(const TiledProblem& problem, HelperKernels& helpers) {
   const Contraction& coded = *problem.form.coded;
-  if (coded.coding == Coding::kLinear) return {coded.bits};
+  if (coded.coding == Coding::kLinear) return {.bits = coded.bits, .in_pairs = decodes_pairs(problem.form)};
   if (!coded.table->reads_memory && operation_count({&coded.table, 1}) <= kMostOperationsOfCode)
     return {coded.bits, coded.entry(), coded.table};
   Sweeps sweeps{.rows = 1 << coded.bits};

@@ -55,6 +55,7 @@ struct CodeTable {
   int bits;
   Expr code;
   Expr value;  // Nothing if the codes are linear.
+  bool in_pairs = false;
 };
 
 // Over the tile's coordinates, and a row and a column of the tile.

@@ -79,6 +79,13 @@ INLINE unsigned subtract_pairs(unsigned a, unsigned b) {
   return a;
 }
 
+template <bool kIsBfloat>
+INLINE unsigned multiply_pairs(unsigned a, unsigned b) {
+  if (kIsBfloat) asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(0x80008000));
+  if (!kIsBfloat) asm("mul.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
 // The warp adds a 16x16 matrix times a 16x8 one to `sums`.
 template <bool kIsBfloat>
 INLINE void multiply_tiles(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {

@@ -19,6 +19,14 @@ struct CodedSteps {
     return bit_cast<float>(mask_and_fill(moved, kMask << kTop, (127 + T::kCodeBits) << 23));
   }
 
+  // The same for the codes at the bottom of each half of a word, with terms that are pairs of 16-bit floats.
+  static INLINE u32 pair_of(u32 word, u32 scale, u32 zero) {
+    constexpr bool kIsBfloat = kIsSame<typename T::Element, bf16>;
+    constexpr u32 kUnitStep = kIsBfloat ? 0x43004300 : 0x64006400;
+    const u32 codes = subtract_pairs<kIsBfloat>(mask_and_fill(word, 0x000f000f, kUnitStep), kUnitStep);
+    return multiply_pairs<kIsBfloat>(subtract_pairs<kIsBfloat>(codes, zero), scale);
+  }
+
   INLINE void decode(unsigned (*fragments)[T::kRowTiles][4], const char* buffer, int batch,
                      int own_tile) const {
     const int thread = threadIdx.x % 128, tile = threadIdx.x / 128 * T::kRowTiles + own_tile;
@@ -37,8 +45,13 @@ struct CodedSteps {
                terms[2 * row + 1];
       };
       unrolled<4>([&](int part) {
-        fragments[step][own_tile][part] =
-            narrow_both<typename T::Element>(weight(2 * part), weight(2 * part + 1));
+        u32& pair = fragments[step][own_tile][part];
+        if constexpr (T::kDecodesPairs) {
+          pair = pair_of(words[0][step] >> 4 * part, bit_cast<u32>(terms[part % 2 * 2]),
+                         bit_cast<u32>(terms[part % 2 * 2 + 1]));
+        } else {
+          pair = narrow_both<typename T::Element>(weight(2 * part), weight(2 * part + 1));
+        }
       });
     });
   }
