@@ -42,7 +42,8 @@ class Model(torch.nn.Module):
     def __init__(self) -> None:
         super().__init__()
         kind = transformers.AutoModel if NAME == "bert" else transformers.AutoModelForImageClassification
-        self.net = kind.from_pretrained(CHECKPOINTS[NAME]) if NAME in CHECKPOINTS else seeded_mobilenet()
+        name = CHECKPOINTS.get(NAME)
+        self.net = kind.from_pretrained(name, use_kernels=False) if name else seeded_mobilenet()
 
     def forward(self, *inputs: torch.Tensor) -> Any:
         return self.net(*inputs)[0]

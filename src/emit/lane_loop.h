@@ -27,6 +27,7 @@ class LaneLoop {
   std::string place_in_vector(Expr offset) const;  // Of this lane's element, since lanes may run backwards.
 
  private:
+  std::vector<std::pair<Expr, std::string>> spans_of_masked_reads(const std::vector<Expr>& roots);
   bool descends(Expr offset) const;
   std::optional<Expr> first_lane_offset(Expr offset) const;
   int lanes() const { return static_cast<int>(lane_->range.high) + 1; }

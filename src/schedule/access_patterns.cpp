@@ -181,6 +181,16 @@ std::optional<Sweeps> in_strips(const Sweeps& sweeps, int height) {
   return std::nullopt;
 }
 
+Sweeps in_whole_runs(const Sweeps& sweeps, int64_t period, int lanes) {
+  const Shape extents = {sweeps.rows / period, ceil_divide(period, lanes), lanes};
+  Sweeps runs = sweeps;
+  runs.rows = element_count(extents);
+  const Index place = unflatten(runs.row(), extents);
+  runs.rewrite(Rewriter().replace(sweeps.row(),
+                                  place[0] * period + minimum(place[1] * lanes, period - lanes) + place[2]));
+  return runs;
+}
+
 int power_of_two_above(int64_t count) {
   return static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(count, 1, 1 << 20)));
 }

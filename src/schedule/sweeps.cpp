@@ -242,14 +242,21 @@ class Proposals {
     // Several vectors hide an addition's latency; down the columns, they also use whole cache lines.
     const int wanted =
         std::min(along_columns || columns_ == 1 ? 4 * vector : 256, power_of_two_above(extent + 1) / 2);
-    const std::optional<int64_t> inner = columns_ == 1 ? innermost_extent() : std::nullopt;
+    const std::optional<int64_t> inner = along_columns ? std::nullopt : innermost_extent();
     for (const int lanes :
          {wanted, std::min(wanted, vector), std::min(wanted, 4 * vector), std::max(1, wanted / 2)}) {
       const double ragged = inner && *inner % lanes != 0 ? 3 : 0;
       const bool starves_cores = !along_columns && !serial && rows_ / lanes < target_.processors;
       propose(0.5 * log_distance(lanes, wanted) + ragged + (starves_cores ? 4 : 0),
               {.along_columns = along_columns, .lanes = lanes, .serial = serial});
-      if (inner && lanes <= *inner && rows_ / *inner >= target_.processors) {
+      if (ragged > 0 && lanes <= *inner) {
+        const auto repeated =
+            static_cast<double>(ceil_divide(*inner, lanes) * lanes - *inner) / static_cast<double>(*inner);
+        proposals_.push_back(
+            {0.1 + 0.2 * log_distance(lanes, wanted) + 3 * repeated + (starves_cores ? 4 : 0),
+             {in_whole_runs(sweeps_, *inner, lanes), {.lanes = lanes, .serial = serial}, {lanes}}});
+      }
+      if (columns_ == 1 && inner && lanes <= *inner && rows_ / *inner >= target_.processors) {
         const double tail = static_cast<double>(*inner % lanes) * vector / static_cast<double>(*inner);
         proposals_.push_back({0.3 + 0.2 * log_distance(lanes, wanted) + tail,
                               {sweeps_.folded_into_columns(*inner),

@@ -66,15 +66,28 @@ INLINE T narrow(float value) {
   return {typename T::Encoding(result | (bit_cast<u32>(value) ^ magnitude) >> T::kSignShift)};
 }
 
-// NaN wins.
+// A choice that never becomes a branch.
+template <class T>
+INLINE T blend(bool condition, T if_true, T if_false) {
+  if constexpr (sizeof(T) != 4) {
+    return condition ? if_true : if_false;
+  } else {
+    const u32 mask = 0 - u32(condition);
+    return bit_cast<T>((bit_cast<u32>(if_true) & mask) | (bit_cast<u32>(if_false) & ~mask));
+  }
+}
+
+// NaN wins. A chain of these would not vectorise if floats were chosen by branches.
 template <class T>
 INLINE T minimum(T a, T b) {
-  return (a < b) | (a != a) ? a : b;
+  if constexpr (T(0.5) != 0) return blend((a < b) | (a != a), a, b);
+  return a < b ? a : b;
 }
 
 template <class T>
 INLINE T maximum(T a, T b) {
-  return (a > b) | (a != a) ? a : b;
+  if constexpr (T(0.5) != 0) return blend((a > b) | (a != a), a, b);
+  return a > b ? a : b;
 }
 
 // Into [0, 1], with NaN as 0. A GPU does this for nothing, as part of the operation before.

@@ -33,6 +33,18 @@ def test_a_recurrent_layer_is_one_loop(generate, models, backend):
     assert_close(new(*inputs), model(*inputs), rtol=3e-3, atol=3e-3)
 
 
+@pytest.mark.parametrize("language", ["native", "triton"])
+def test_the_parts_of_a_concatenation_are_stored_in_place(fusewright, models, backend, language):
+    options = ["--backend", backend if language == "native" else language, "--no-library", "--no-benchmark"]
+    sizes = ["--dynamic", "batch=2..6@image:0"] if language == "native" else []
+    report = fusewright.json(
+        "generate", models / "concatenations.py", "-o", "new.py", "--budget", 0, *options, *sizes
+    )
+    assert report["passed"]
+    last_ops = [[origin["op"] for origin in step["fuses"]] for step in report["steps"]]
+    assert not [ops for ops in last_ops if ops[-1] == "cat" and ops.count("convolution") > 1]
+
+
 def test_a_running_mean_of_zero_is_judged_beside_its_variance(generate, fusewright, models, backend):
     report = generate(models / "zero_means.py", "--mode", "train", backend=backend).report
     assert max(each["eager_error"] for each in report["accuracy"] if each["inputs"] == "given") < 1e-5

@@ -29,7 +29,7 @@ ValueId random_operation(Builder& builder, std::mt19937& random, ValueId a, Valu
   const Slice every_other{dimension, extent > 1 ? 1 : 0, std::max<int64_t>(extent / 2, 1), 2};
   Shape doubled = shape;
   doubled[dimension] = 2 * extent;
-  switch (random() % 8) {
+  switch (random() % 10) {
     case 0:
       return permuted(builder, a, {1, 0});
     case 1:
@@ -44,6 +44,16 @@ ValueId random_operation(Builder& builder, std::mt19937& random, ValueId a, Valu
     case 5:
       return reduced(builder, {shape, {dimension}}, Op::kAdd, DType::kF32,
                      std::bind_front(&Builder::at, &builder, a));
+    case 6:
+      return moments(builder, {shape, {dimension}}, a).squared_deviations;
+    case 7: {
+      const auto summed = [&](ValueId source) {
+        return reduced(builder, {shape, {1 - dimension}}, Op::kAdd, DType::kF32,
+                       std::bind_front(&Builder::at, &builder, source));
+      };
+      return joined(builder, {summed(a), summed(like_a)}, dimension, replaced(doubled, 1 - dimension, 1),
+                    DType::kF32);
+    }
     default:
       return builder.map(shape, DType::kF32, [&](const Index& index) {
         return math("tanh", builder.at(a, index)) - builder.at(like_a, index);
@@ -53,6 +63,7 @@ ValueId random_operation(Builder& builder, std::mt19937& random, ValueId a, Valu
 
 TEST(Passes, KeepTheMeaningOfRandomGraphs) {
   std::mt19937 random(3);
+  int in_place = 0;
   for (int trial = 0; trial < 150; ++trial) {
     Graph graph;
     Builder builder(graph);
@@ -82,11 +93,17 @@ TEST(Passes, KeepTheMeaningOfRandomGraphs) {
     };
     std::set<ValueId> made = {values[0], values[1]};
     for (const Region& region : run_passes(graph, {kGpu, false, check})) {
+      for (const Node& node : graph.nodes) {
+        const auto is_made = [&](ValueId part) { return made.contains(part); };
+        if (node.is_in_place && std::ranges::all_of(operands_of(node), is_made))
+          in_place += made.insert(node.results[0]).second;
+      }
       for (const Slot& slot : std::get<Group>(region.work).slots) {
         EXPECT_EQ(made.insert(slot.value).second, slot.is_written) << slot.name << "\n" << to_string(graph);
       }
     }
   }
+  EXPECT_GT(in_place, 10);
 }
 
 std::vector<Region> regions_of_softmax(const Shape& shape, int dimension) {

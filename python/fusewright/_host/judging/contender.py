@@ -145,7 +145,8 @@ def construct(arguments: str | None, seed: int) -> dict[str, Any]:
     this.model = this.entry if arguments is None else this.construct()
     this.compiled = None
     if arguments is not None and callable(precompile := getattr(this.model, "precompile", None)):
-        precompile()
+        with contextlib.suppress(RuntimeError):  # The first call says what is wrong, on the right GPU.
+            precompile()
     return {}
 
 

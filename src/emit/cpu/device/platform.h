@@ -40,3 +40,20 @@ INLINE const T* load_lanes(const T* first, bool mask = true) {
   static const T zeros[kLanes] = {};
   return mask ? first : zeros;
 }
+
+// Neighbouring elements that may reach past either end of their buffer, where they are zeros.
+template <class T, int kCount>
+struct Span {
+  const T* elements;
+  T spare[kCount];
+
+  INLINE Span(const T* buffer, long long first, long long count) : elements(buffer + first) {
+    if (__builtin_expect(first < 0 || first + kCount > count, 0)) copy_what_is_there(buffer, first, count);
+  }
+
+  __attribute__((noinline)) void copy_what_is_there(const T* buffer, long long first, long long count) {
+    for (int each = 0; each < kCount; ++each)
+      spare[each] = first + each >= 0 && first + each < count ? buffer[first + each] : T{};
+    elements = spare;
+  }
+};
