@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Generates modules for transformers' matmuls, with no library calls, and times them beside their peers on the GPU.
+"""Generates modules for transformers' matmuls, with no library calls, and times them beside their peers.
 
-    benchmarks/matmuls.py plain fused int4 float8
+    benchmarks/matmuls.py plain gelu swiglu int4 float8
 
-`plain` is bfloat16 against cuBLAS. `fused` adds a bias and GELU to the encoders' shapes and makes the decoders' SwiGLU,
-against torch.compile's max-autotune. `int4` has 4-bit weights, against PyTorch's int4 kernel and dense cuBLAS.
+`plain` (bfloat16) and `float8` meet cuBLAS. `gelu` adds a bias and GELU to the encoders' shapes, and `swiglu`
+gates the decoders'; both meet max-autotune. `int4` meets PyTorch's int4 kernel and dense cuBLAS.
 """
 
 import functools
@@ -13,7 +13,7 @@ import torch
 from quantised_matmul import pytorch_int4
 from racing import Case, Runners, compiled, parser_for, race
 
-# Rows, columns and depth: from BERT-base, ViT-L and GPT-2 XL, and from Llama models of 7 to 70 billion weights.
+# Rows, columns and depth: from BERT-base, ViT-L and GPT-2 XL, and from Llama models of 7B to 70B.
 ENCODERS = [(8192, 2304, 768), (8192, 3072, 768), (8192, 768, 3072), (6304, 4096, 1024), (4096, 6400, 1600)]
 DECODERS = [
     (4096, 4096, 4096),
@@ -26,7 +26,7 @@ INT4_ROWS, INT4_COLUMNS, INT4_DEPTH, GROUP = (1, 16, 32, 256), 12288, 4096, 128
 MODEL = """import torch
 from torch.nn.functional import gelu, linear, silu
 
-M, N, K, BF16, E4M3 = {m}, {n}, {k}, torch.bfloat16, torch.float8_e4m3fn
+M, N, K, G, BF16, E4M3 = {m}, {n}, {k}, {group}, torch.bfloat16, torch.float8_e4m3fn
 
 def normal(*shape, dtype=BF16):
     return (torch.randn(shape) / 8).to(dtype)
@@ -52,17 +52,16 @@ LAYERS = {
         "torch._scaled_mm(x, self.w.T, self.s, self.s, out_dtype=BF16)",
     ),
     "int4": (
-        f"q=torch.randint(256, (K // 2, N)).byte(), s=normal(K // {GROUP}, 1, N), z=normal(K // {GROUP}, 1, N) + 8",
-        f"x @ ((torch.stack([self.q & 15, self.q >> 4], 1).view(-1, {GROUP}, N) - self.z) * self.s).view(K, N)",
+        "q=torch.randint(256, (K // 2, N)).byte(), s=normal(K // G, 1, N), z=normal(K // G, 1, N) + 8",
+        "x @ ((torch.stack([self.q & 15, self.q >> 4], 1).view(-1, G, N) - self.z) * self.s).view(K, N)",
     ),
 }
 
 
 def source_of(layer: str, m: int, n: int, k: int) -> str:
     weights, formula = LAYERS[layer]
-    return MODEL.format(
-        m=m, n=n, k=k, weights=weights, formula=formula, dtype="E4M3" if layer == "float8" else "BF16"
-    )
+    dtype = "E4M3" if layer == "float8" else "BF16"
+    return MODEL.format(m=m, n=n, k=k, group=GROUP, weights=weights, formula=formula, dtype=dtype)
 
 
 def library(model: torch.nn.Module) -> Runners:
@@ -90,17 +89,18 @@ def cases_of(kind: str) -> list[Case]:
             )
             for m in INT4_ROWS
         ]
-    cases = []
-    for shape in DECODERS[:3] if kind == "float8" else ENCODERS + DECODERS:
-        layer = kind if kind != "fused" else "gelu" if shape in ENCODERS else "swiglu"
-        name = "x".join(map(str, shape)) + (f" {layer}" if kind == "fused" else "")
-        cases.append(Case(kind, name, source_of(layer, *shape), autotuned if kind == "fused" else library))
-    return cases
+    shapes, peers = {
+        "plain": (ENCODERS + DECODERS, library),
+        "gelu": (ENCODERS, autotuned),
+        "swiglu": (DECODERS, autotuned),
+        "float8": (DECODERS[:3], library),
+    }[kind]
+    return [Case(kind, "x".join(map(str, shape)), source_of(kind, *shape), peers) for shape in shapes]
 
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("kinds", nargs="+", choices=["plain", "fused", "int4", "float8"])
+    parser.add_argument("kinds", nargs="+", choices=list(LAYERS))
     options = parser.parse_args()
     race(options, [case for kind in options.kinds for case in cases_of(kind)])
 

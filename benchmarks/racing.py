@@ -3,7 +3,6 @@
 import argparse
 import functools
 import json
-import math
 import os
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 import torch
@@ -125,6 +125,4 @@ def race(options: argparse.Namespace, cases: list[Case]) -> None:
             print(f"{case.kind} {case.name}: {speeds[case.kind][-1]:.2f} of the fastest peer; {listed}")
             print(*(f"  {step['schedule']}" for step in report["steps"]), sep="\n")
     for kind, own in speeds.items():
-        print(
-            f"{kind}: geometric mean {math.prod(own) ** (1 / len(own)):.2f} of {len(own)}, least {min(own):.2f}"
-        )
+        print(f"{kind}: geometric mean {geometric_mean(own):.2f} of {len(own)}, least {min(own):.2f}")

@@ -40,6 +40,7 @@ std::vector<ValueId> operands_of(const Node& node) {
   const auto add = [&](ValueId value) {
     if (std::ranges::find(operands, value) == operands.end()) operands.push_back(value);
   };
+  if (node.overwritten) add(*node.overwritten);
   for (const View& view : node.call.operands) add(view.value);
   for (const Expr loaded : find_all(Op::kLoad, node.body)) add(static_cast<ValueId>(loaded->payload));
   return operands;

@@ -106,6 +106,9 @@ struct Node {
   bool allows_tf32 = false;       // Of a float32 sum of products: a GPU may round the factors to ten bits.
   bool summarises_tiles = false;  // Of a Reduce. See passes/summaries.h.
   bool is_in_place = false;       // Of a concatenation whose parts are stored where they belong.
+  // Of a Scatter that replaces elements of this value, and so has no monoid. Steps that reach the same
+  // element agree on it. See passes/overwrites.h.
+  std::optional<ValueId> overwritten;
 };
 
 struct GraphOutput {

@@ -25,12 +25,13 @@ class Interpreter {
     FUSEWRIGHT_CHECK(node.kind != NodeKind::kAttention, "the interpreter cannot run a fused attention");
     const std::vector<int64_t>& shape = extents_[node.results[0]];
     const bool scatters = node.kind == NodeKind::kScatter;
+    const bool combines = node.kind != NodeKind::kMap && !node.overwritten;
     const std::vector<int64_t> extents =
         concatenated(scatters ? std::vector<int64_t>(shape.size(), 1) : shape, concrete(node.reduced));
     for (size_t each = 0; each < node.results.size(); ++each) {
-      const Scalar start =
-          node.kind == NodeKind::kMap ? Scalar{} : value_of_constant(node.monoid.identity[each]);
-      elements_[node.results[each]].assign(count_of(shape), start);
+      const Scalar start = combines ? value_of_constant(node.monoid.identity[each]) : Scalar{};
+      elements_[node.results[each]] =
+          node.overwritten ? elements_.at(*node.overwritten) : Elements(count_of(shape), start);
     }
     const int64_t steps = count_of(concrete(node.reduced));
     Evaluator body(node.body);
@@ -38,12 +39,12 @@ class Interpreter {
     position_.assign(extents.size(), 0);
     for (int64_t visit = 0; visit < count_of(extents); ++visit, advance(extents)) {
       body.run(std::bind_front(&Interpreter::leaf, this));
-      if (node.kind == NodeKind::kMap) {
-        elements_[node.results[0]][visit] = body[node.body[0]];
-        continue;
+      const int64_t place = scatters ? body[node.body[1]].integer : visit / steps;
+      if (combines) {
+        combine_into(node, combine, place, [&](size_t each) { return body[node.body[each]]; });
+      } else {
+        elements_[node.results[0]].at(place) = body[node.body[0]];
       }
-      combine_into(node, combine, scatters ? body[node.body[1]].integer : visit / steps,
-                   [&](size_t each) { return body[node.body[each]]; });
     }
     if (node.kind == NodeKind::kScan) accumulate_along_dimension(node, combine);
   }

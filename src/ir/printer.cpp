@@ -49,8 +49,10 @@ std::string print_graph_node(const Graph& graph, const Node& node) {
     text = fmt::format("scan {} {} i{} of {}", node.monoid.name, node.scans_backwards ? "down" : "up",
                        node.scanned_dimension, text);
   }
-  if (node.kind == NodeKind::kScatter)
-    text = fmt::format("scatter {} over {} of {}", node.monoid.name, to_string(node.reduced), text);
+  if (node.kind == NodeKind::kScatter) {
+    const std::string how = node.overwritten ? "onto " + name(*node.overwritten) : node.monoid.name;
+    text = fmt::format("scatter {} over {} of {}", how, to_string(node.reduced), text);
+  }
   if (node.kind == NodeKind::kAttention) text = fmt::format("{}: {}", Attention::of(node).describe(), text);
   if (node.kind == NodeKind::kCall) {
     text = fmt::format("call {}({})", node.call.target, join(operands_of(node), ", ", name));

@@ -39,18 +39,22 @@ const char* fault_in_node(const Graph& graph, const Node& node, const std::vecto
     return "is made twice";
   if (node.kind == NodeKind::kCall) return nullptr;
   if (node.kind == NodeKind::kAttention) return fault_in_attention(graph, node);
-  const size_t width = node.kind == NodeKind::kMap ? 1 : node.monoid.identity.size();
+  const bool combines = node.kind != NodeKind::kMap && !node.overwritten;
+  const size_t width = combines ? node.monoid.identity.size() : 1;
   const bool scatters = node.kind == NodeKind::kScatter;
   if (node.body.size() != width + (scatters ? 1 : 0) || node.results.size() != width)
     return "has the wrong number of results";
   if (scatters && node.body.back()->dtype != DType::kIndex)
     return "scatters to an offset that is not an index";
+  if (node.overwritten && (graph.values[*node.overwritten].shape != graph.shape_of(node) ||
+                           graph.values[*node.overwritten].dtype != graph.values[node.results[0]].dtype))
+    return "overwrites a value of another shape or type";
   for (size_t each = 0; each < width; ++each) {
     const Value& result = graph.values[node.results[each]];
     // A scan may run wider than it is stored.
     if (node.kind != NodeKind::kScan && node.body[each]->dtype != compute_type(result.dtype))
       return "computes another type than its result's";
-    if (node.kind != NodeKind::kMap && node.monoid.identity[each]->dtype != node.body[each]->dtype)
+    if (combines && node.monoid.identity[each]->dtype != node.body[each]->dtype)
       return "accumulates another type than it computes";
     if (result.shape != graph.shape_of(node)) return "has results of different shapes";
   }

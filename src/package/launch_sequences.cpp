@@ -14,23 +14,8 @@ constexpr int64_t kLargestArenaOnCpu = 16 << 20;
 
 class SequenceFinder {
  public:
-  SequenceFinder(const Plan& plan, const std::vector<Step>& steps) : plan_(plan), steps_(steps) {
-    for (size_t step = 0; step < steps.size(); ++step) {
-      for (const int buffer : steps[step].buffers) {
-        const BufferRole role = plan.buffers[buffer].role;
-        if (role != BufferRole::kTemporary && role != BufferRole::kOutput) continue;
-        const Use use{step, step, largest_bytes(plan.buffers[buffer], plan)};
-        uses_.try_emplace(buffer, use).first->second.last = role == BufferRole::kOutput ? steps.size() : step;
-      }
-    }
-    std::vector<int64_t> change(steps.size() + 2);
-    for (const auto& [buffer, use] : uses_) {
-      change[use.first] += use.bytes;
-      change[use.last + 1] -= use.bytes;
-    }
-    int64_t held = 0;
-    for (const int64_t bytes : change) peak_ = std::max(peak_, held += bytes);
-  }
+  SequenceFinder(const Plan& plan, const std::vector<Step>& steps)
+      : plan_(plan), steps_(steps), uses_(allocations_of(plan, steps)), peak_(peak_bytes(plan, steps)) {}
 
   std::vector<LaunchSequence> run() {
     size_t first = 0;
@@ -43,12 +28,6 @@ class SequenceFinder {
   }
 
  private:
-  struct Use {
-    size_t first;
-    size_t last;
-    int64_t bytes;
-  };
-
   bool may_join(const Step& step) const {
     return step.kernel >= 0 && (!plan_.is_for_gpu() || may_start_early(plan_.kernels[step.kernel]));
   }
@@ -85,8 +64,8 @@ class SequenceFinder {
 
   const Plan& plan_;
   const std::vector<Step>& steps_;
-  std::map<int, Use> uses_;  // Of the buffers that a call allocates.
-  int64_t peak_ = 0;
+  std::map<int, Allocation> uses_;
+  int64_t peak_;
   std::vector<LaunchSequence> sequences_;
 };
 

@@ -74,6 +74,7 @@ class ProgramWriter {
         field("sizes=", free_sizes()),
         field("inputs" + of_sizes, for_role(kInput, spec)),
         field("outputs" + of_sizes, result_specs),
+        field("overwritten=", overwritten_inputs()),
         field("weights=", for_role(kWeight, spec)),
         field("only_prepared=", weights_unread_by_run()),
         field("constants=", for_role(kConstant, constant_text)),
@@ -180,6 +181,21 @@ class ProgramWriter {
       throw input_error(
           "each dynamic size must be the whole of some input's dimension. Export the model so.");
     return sizes;
+  }
+
+  std::vector<std::string> overwritten_inputs() const {
+    std::vector<PlanOutput> outputs = plan_.outputs;
+    for (const PlanCase& each : cases_)
+      outputs.insert(outputs.end(), each.outputs.begin(), each.outputs.end());
+    std::vector<std::string> positions;
+    int position = 0;
+    for (int buffer = 0; buffer < std::ssize(plan_.buffers); ++buffer) {
+      if (plan_.buffers[buffer].role != BufferRole::kInput) continue;
+      if (std::ranges::count(outputs, buffer, &PlanOutput::buffer) > 0)
+        positions.push_back(std::to_string(position));
+      ++position;
+    }
+    return positions;
   }
 
   std::vector<std::string> weights_unread_by_run() const {
@@ -344,7 +360,7 @@ class ProgramWriter {
     }
     std::string text;
     for (const PlanOutput& output : outputs) {  // One with no elements has no kernel.
-      if (!last_use.contains(output.buffer))
+      if (!last_use.contains(output.buffer) && !exists[output.buffer])
         text += allocation_text(output.buffer, plan_.buffers[output.buffer]);
     }
     const bool is_run = &steps != &plan_.prepare;

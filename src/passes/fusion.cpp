@@ -88,7 +88,8 @@ class Fuser {
         if (region_of_[operand] != region_of_[node.results[0]]) is_stored[operand] = true;
       }
     }
-    for (auto& [region, group] : open_) regions_[region].work = closed(std::move(group), is_stored);
+    for (auto& [region, group] : open_)
+      regions_[region].work = closed(std::move(group), is_stored, regions_[region].overwrites);
     std::erase_if(regions_, [](const Region& region) {
       return std::holds_alternative<Node>(region.work) && std::get<Node>(region.work).is_in_place;
     });
@@ -134,7 +135,9 @@ class Fuser {
 
   void place(const Node& node) {
     const std::vector<ValueId> operands = operands_of(node);
-    Region region{.prepares_weights = is_prepared(node, operands), .summarises_tiles = node.summarises_tiles};
+    Region region{.prepares_weights = is_prepared(node, operands),
+                  .summarises_tiles = node.summarises_tiles,
+                  .overwrites = node.overwritten.has_value()};
     int feeder = -1;
     for (const ValueId operand : operands) {
       const int made_in = region_of_[operand];
@@ -178,6 +181,8 @@ class Fuser {
     } else if (node.kind == NodeKind::kAttention) {
       finished_[next] = {
           .sweeps = sweeps_of_attention(node), .origins = node.origins, .attention = Attention::of(node)};
+    } else if (node.overwritten) {
+      finished_[next] = started_by(node);
     } else {
       open_[next] = started_by(node);
       open_[next].contraction = contraction;
@@ -208,7 +213,8 @@ class Fuser {
       index = unflatten(sweeps.row(), shape);
       index[node.scanned_dimension] = node.scans_backwards ? length - 1 - sweeps.column() : sweeps.column();
     } else if (node.kind == NodeKind::kScatter) {
-      sweeps = {.rows = element_count(node.reduced), .scatters = node.monoid};
+      sweeps = {.rows = element_count(node.reduced)};
+      if (!node.overwritten) sweeps.scatters = node.monoid;
       index = concatenated(Index(shape.size(), 0), unflatten(sweeps.row(), node.reduced));
     }
     add(group, node, index);
@@ -330,7 +336,7 @@ class Fuser {
     return true;
   }
 
-  Group closed(OpenGroup open, const std::vector<bool>& is_stored) const {
+  Group closed(OpenGroup open, const std::vector<bool>& is_stored, bool overwrites) const {
     Group group{.sweeps = std::move(open.sweeps),
                 .contraction = open.contraction,
                 .origins = std::move(open.origins),
@@ -370,10 +376,11 @@ class Fuser {
       group.tiled->columns_are_neighbours |= at(1) - at(0) == 1;
     }
     for (Store& store : group.sweeps.stores) {
-      if (const Value& value = graph_.values[store.slot]; value.place)
+      if (const Value& value = graph_.values[store.slot]; value.place && !overwrites)
         store.offset = graph_.offset_of(store.slot, unflatten(store.offset, value.shape));
       store.slot = slot_of(store.slot);
       group.slots[store.slot].is_written = true;
+      if (overwrites) group.slots[store.slot].own_elements = group.sweeps.rows->range.high;
     }
     group.sweeps.guard_reads(group.slots);
     return group;

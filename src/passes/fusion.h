@@ -14,6 +14,7 @@ struct Region {
   bool prepares_weights = false;   // It runs when the weights change, rather than at each call.
   std::string refusal;             // Why it is not part of the kernel that feeds it, if one does.
   bool summarises_tiles = false;   // It began with such a node.
+  bool overwrites = false;         // It changes a value in place, so no earlier kernel may move past it.
 };
 
 using ContractionFinder = std::function<std::optional<Contraction>(const Node&)>;

@@ -6,6 +6,7 @@
 #include "passes/concatenations.h"
 #include "passes/inline_maps.h"
 #include "passes/moments.h"
+#include "passes/overwrites.h"
 #include "passes/scans.h"
 #include "passes/simplify.h"
 #include "passes/split_reductions.h"
@@ -80,7 +81,10 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
     align_scans(graph);
     if (!options.target.is_gpu) widen_scans(graph);
   });
-  stage("places", place_concatenations);
+  stage("places", [&](Graph&) {
+    place_concatenations(graph);
+    place_overwrites(graph);
+  });
   const TiledFinder find_coded_or_tiled = [&, fixed = fixed_values(graph)](const Node& node) {
     std::optional<TiledForm> form = find_tiled(node);
     if (form) use_coded_weights(*form, graph, node, fixed, options.keeps_roundings);

@@ -131,7 +131,7 @@ void merge_duplicate_nodes(Graph& graph) {
   for (Node& node : graph.nodes) {
     node.body = rename(node.body);
     for (View& view : node.call.operands) view.value = replacement[view.value];
-    if (node.kind == NodeKind::kCall) continue;
+    if (node.kind == NodeKind::kCall || node.overwritten) continue;
     const auto [first, last] = by_body.equal_range(node.body[0]);
     const auto twin =
         std::find_if(first, last, [&](const auto& entry) { return same_work(graph, *entry.second, node); });

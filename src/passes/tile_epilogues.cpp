@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "ir/arithmetic.h"
 #include "ir/polynomial.h"
@@ -215,6 +216,7 @@ class Joiner {
     const ValueId result = product->slots[slot].value;
     if (readers_[result] != 1) return;
     Region& next = regions_[last_reader_[result]];
+    if (std::ranges::any_of(&region, &std::as_const(next) + 1, &Region::overwrites)) return;
     const auto& reader = std::get<Group>(next.work);
     if (reader.tiled || reader.contraction || reader.attention || reader.sweeps.scans ||
         reader.sweeps.scatters || next.summarises_tiles || next.prepares_weights != region.prepares_weights)

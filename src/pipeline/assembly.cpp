@@ -33,7 +33,8 @@ class Assembler {
         if (!region.prepares_weights && is_prepared[value]) roles_[value] = BufferRole::kPrepared;
       }
     }
-    for (const GraphOutput& output : graph.outputs) roles_[output.value] = BufferRole::kOutput;
+    for (const GraphOutput& output : graph.outputs)
+      roles_[graph.owner_of(output.value)] = BufferRole::kOutput;
     for (ValueId value = 0; value < std::ssize(graph.values); ++value) {
       const ValueKind kind = graph.values[value].kind;
       if (kind == ValueKind::kWeight || kind == ValueKind::kConstant)

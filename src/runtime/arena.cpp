@@ -46,6 +46,30 @@ int64_t largest_bytes(const Buffer& buffer, const Plan& plan) {
   return bytes;
 }
 
+std::map<int, Allocation> allocations_of(const Plan& plan, std::span<const Step> steps) {
+  std::map<int, Allocation> all;
+  for (size_t step = 0; step < steps.size(); ++step) {
+    for (const int buffer : steps[step].buffers) {
+      const BufferRole role = plan.buffers[buffer].role;
+      if (role != BufferRole::kTemporary && role != BufferRole::kOutput) continue;
+      const Allocation made{step, step, largest_bytes(plan.buffers[buffer], plan)};
+      all.try_emplace(buffer, made).first->second.last = role == BufferRole::kOutput ? steps.size() : step;
+    }
+  }
+  return all;
+}
+
+int64_t peak_bytes(const Plan& plan, std::span<const Step> steps) {
+  std::vector<int64_t> change(steps.size() + 2);
+  for (const auto& [buffer, allocation] : allocations_of(plan, steps)) {
+    change[allocation.first] += allocation.bytes;
+    change[allocation.last + 1] -= allocation.bytes;
+  }
+  int64_t held = 0, peak = 0;
+  for (const int64_t bytes : change) peak = std::max(peak, held += bytes);
+  return peak;
+}
+
 Arena arena_for(const Plan& plan) {
   std::set<int> temporaries;
   for (int buffer = 0; buffer < std::ssize(plan.buffers); ++buffer) {

@@ -20,6 +20,17 @@ struct Arena {
 int64_t largest_value(const Size& size, const Plan& plan);
 int64_t largest_bytes(const Buffer& buffer, const Plan& plan);
 
+// A temporary or an output, and the steps between which it is held.
+struct Allocation {
+  size_t first;
+  size_t last;
+  int64_t bytes;
+};
+
+std::map<int, Allocation> allocations_of(const Plan& plan, std::span<const Step> steps);
+// The most that those hold at once.
+int64_t peak_bytes(const Plan& plan, std::span<const Step> steps);
+
 Arena arena_for(const Plan& plan);
 // For some of the buffers, over some of the steps.
 Arena arena_for(const Plan& plan, std::span<const Step> steps, const std::set<int>& buffers);

@@ -9,6 +9,9 @@ target_link_libraries(check_triton_compiles PRIVATE fusewright_import fusewright
 add_executable(time_schedules EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/benchmarks/schedules.cpp)
 target_link_libraries(time_schedules PRIVATE fusewright_import fusewright_tune)
 
+add_executable(plan_for_hopper EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/benchmarks/plan_for_hopper.cpp)
+target_link_libraries(plan_for_hopper PRIVATE fusewright_pipeline)
+
 add_executable(run_cuda_on_host run_cuda_on_host.cpp)
 target_link_libraries(run_cuda_on_host PRIVATE fusewright_pipeline)
 target_link_options(run_cuda_on_host PRIVATE -fsanitize=address)

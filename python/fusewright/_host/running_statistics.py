@@ -1,4 +1,4 @@
-"""A norm's running mean can be zero but for rounding, and then its error means nothing beside its own size."""
+"""A norm's running mean can be zero but for rounding, and then its relative error means nothing."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ def settle_together(
     triples: dict[str, Sequence[torch.Tensor]],
     compare: Callable[..., dict[str, Any]],
 ) -> None:
-    """Gives a doubtful statistic the comparison of all the model's means and variances as one, if that passes."""
+    """Gives a doubtful statistic the comparison of all the means and variances as one, if that passes."""
     names = [name for name in triples if name.endswith(("running_mean", "running_var"))]
     doubtful = [
         name

@@ -32,7 +32,9 @@ def define_operator(program: Program) -> Callable[..., list[torch.Tensor]]:
 
     @torch.library.custom_op(f"{namespace}::run", mutates_args=())
     def run(handle: int, inputs: list[torch.Tensor], parameters: list[torch.Tensor]) -> list[torch.Tensor]:
-        return Runner.by_handle[handle](inputs)
+        # An operator that has a backward formula may not change its inputs.
+        copied = [each.clone() if index in program.overwritten else each for index, each in enumerate(inputs)]
+        return Runner.by_handle[handle](copied)
 
     @run.register_fake
     def _(handle: int, inputs: list[torch.Tensor], parameters: list[torch.Tensor]) -> list[torch.Tensor]:

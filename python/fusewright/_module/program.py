@@ -42,6 +42,7 @@ class Program:
     sizes: list[FreeSize]
     inputs: Callable[..., list[Spec]]  # These two take the free sizes.
     outputs: Callable[..., list[Spec]]
+    overwritten: list[int]  # The inputs that `run` changes in place, and gives among its results.
     weights: list[Spec]
     only_prepared: list[str]  # The weights that `run` reads only in their prepared form.
     constants: list[tuple[Spec, str]]
@@ -96,11 +97,15 @@ def check_value(name: str, given: Any, expected: Any) -> None:
 def write_back(places: list[torch.Tensor], values: list[torch.Tensor]) -> None:
     """For what `forward` changes. Tensors of one dtype take few launches, however many they are."""
     places, values = ([each.detach() for each in group] for group in (places, values))
-    if len(places) > 1 and not torch.compiler.is_compiling():
-        torch._foreach_copy_(places, values)
-        return
+    together = []
     for place, value in zip(places, values, strict=True):
-        place.copy_(value)
+        # For a tensor that was changed in place, `copy_` only counts the change.
+        if torch.compiler.is_compiling() or len(places) == 1 or place.data_ptr() == value.data_ptr():
+            place.copy_(value)
+        else:
+            together.append((place, value))
+    if together:
+        torch._foreach_copy_(*map(list, zip(*together, strict=True)))
 
 
 def follow(module: Any, steps: Sequence[str]) -> Any:

@@ -111,6 +111,11 @@ std::vector<ValueId> Builder::call(Call call, std::vector<Value> results) {
   return add_node({.kind = NodeKind::kCall, .call = std::move(call)}, std::move(results));
 }
 
+ValueId Builder::as_patch(ValueId made, Patch patch) {
+  patches_.emplace(made, std::move(patch));
+  return made;
+}
+
 Expr Builder::at(ValueId value, const Index& index) const {
   const Shape& extents = graph_.values[value].shape;
   if (extents.size() > index.size()) throw Unsupported("an operand has more dimensions than the result");

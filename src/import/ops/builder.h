@@ -4,6 +4,7 @@
 // defined once.
 
 #include <functional>
+#include <map>
 #include <stdexcept>
 #include <string>
 
@@ -19,6 +20,14 @@ struct Unsupported : std::runtime_error {
 };
 
 using ElementFunction = std::function<Expr(const Index& index)>;
+
+// A value that is `base`, but for `value` at `target`. Those two are over the axes of `steps`.
+struct Patch {
+  ValueId base;
+  Shape steps;
+  Index target;
+  Expr value;
+};
 
 class Builder {
  public:
@@ -47,6 +56,9 @@ class Builder {
   ValueId scatter(const Shape& shape, const Shape& steps, Op op, DType dtype,
                   const std::function<Index(const Index& step)>& target, const ElementFunction& operand);
   std::vector<ValueId> call(Call call, std::vector<Value> results);
+  // Gives back `made`, and remembers this other reading of it. See import/ops/patches.h.
+  ValueId as_patch(ValueId made, Patch patch);
+  const std::map<ValueId, Patch>& patches() const { return patches_; }
 
   Shape shape(ValueId value) const { return graph_.values[value].shape; }
   int rank(ValueId value) const { return static_cast<int>(graph_.values[value].shape.size()); }
@@ -72,6 +84,7 @@ class Builder {
   Graph& graph_;
   int64_t longest_whole_row_;
   std::vector<Lineage> lineage_;
+  std::map<ValueId, Patch> patches_;
   std::string name_;
   int values_named_ = 0;
   Origin origin_;

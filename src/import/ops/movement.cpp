@@ -55,16 +55,23 @@ ValueId sliced(Builder& builder, ValueId source, const Slice& slice) {
 
 ValueId with_slice_replaced(Builder& builder, ValueId base, ValueId replacement, const Slice& slice) {
   const DType dtype = builder.dtype(base);
-  return builder.map(builder.shape(base), dtype, [&](const Index& index) {
+  const auto element_at = [&](const Index& index) {
+    const Expr element = builder.at(replacement, index);
+    return builder.dtype(replacement) == dtype ? element : cast(element, dtype);
+  };
+  const ValueId made = builder.map(builder.shape(base), dtype, [&](const Index& index) {
     const Expr place = index.at(slice.dimension);
     Index inner = index;
     inner[slice.dimension] = place / slice.step - slice.start / slice.step;
     const Expr inside =
         in_range(inner[slice.dimension], slice.count) & equal(place % slice.step, slice.start % slice.step);
-    const Expr element = builder.at(replacement, inner);
-    return select(inside, builder.dtype(replacement) == dtype ? element : cast(element, dtype),
-                  builder.at(base, index));
+    return select(inside, element_at(inner), builder.at(base, index));
   });
+  const Shape steps = replaced(builder.shape(base), slice.dimension, slice.count);
+  if (max_elements(steps) == 0) return made;
+  const Index step = axes_over(steps);
+  const Index target = replaced(step, slice.dimension, slice.start + step[slice.dimension] * slice.step);
+  return builder.as_patch(made, {base, steps, target, element_at(step)});
 }
 
 ValueId joined(Builder& builder, const std::vector<ValueId>& parts, int dimension, const Shape& shape,

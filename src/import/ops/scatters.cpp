@@ -33,16 +33,20 @@ ValueId replaced(Builder& builder, ValueId base, const Updates& updates) {
   const DType dtype = max_elements(steps) < INT32_MAX ? DType::kI32 : DType::kI64;
   const ValueId last = builder.scatter(table, steps, Op::kMax, dtype, updates.target,
                                        [&](const Index& step) { return flatten(step, steps); });
-  return builder.map(shape, builder.dtype(base), [&](const Index& index) {
+  const auto winning_update = [&](const Index& index) {
     const Expr winner = builder.at(last, index);
     Index step =
         unflatten(cast(clamp(winner, 0, cast(element_count(steps) - 1, dtype)), DType::kIndex), steps);
     for (size_t dimension = 0; dimension < shape.size(); ++dimension) {
       if (in_step[dimension] >= 0) step[in_step[dimension]] = index[dimension];
     }
-    return select(less(winner, 0), builder.at(base, index),
-                  promote(updates.value(step), builder.dtype(base)));
+    return promote(updates.value(step), builder.dtype(base));
+  };
+  const ValueId made = builder.map(shape, builder.dtype(base), [&](const Index& index) {
+    return select(less(builder.at(last, index), 0), builder.at(base, index), winning_update(index));
   });
+  const Index target = updates.target(axes_over(updates.shape));
+  return builder.as_patch(made, {base, updates.shape, target, winning_update(target)});
 }
 
 // Floats as integers in the same order, with NaN at the end that wins.

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "import/aten/aten_node.h"
+#include "import/ops/patches.h"
 #include "import/ops/random.h"
 
 namespace fusewright::pt2 {
@@ -65,6 +66,7 @@ class Importer {
                                                   : "Rewrite these lines, or drop --no-library.");
     }
     for (const Output& output : program_.outputs) add_output(output);
+    scatter_written_patches(graph_, builder_.patches());
     gather_draws(graph_);
     return std::move(graph_);
   }

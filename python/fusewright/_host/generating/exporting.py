@@ -35,7 +35,7 @@ LOWERED_DIRECTLY = (
     *(f"{kind}_pad{rank}d.default" for kind in ("reflection", "replication") for rank in (1, 2, 3)),
     *("unfold.default", "all.default", "all.dim", "all.dims", "var_mean.correction", "floor_divide.default"),
     *(f"{cell}.input" for cell in ("lstm", "gru", "rnn_tanh", "rnn_relu")),
-    "scaled_dot_product_attention.default",
+    *("scaled_dot_product_attention.default", "select_scatter.default"),
 )
 # Core ATen keeps these, but PyTorch knows how to write them as gathers, which fuse.
 ALSO_DECOMPOSED = (

@@ -1,4 +1,4 @@
-"""Reductions that a product's tiles summarise, and concatenations that are written in place, on ragged sizes."""
+"""Reductions that a product's tiles summarise, and concatenations written in place, on ragged sizes."""
 
 import torch
 import torch.nn.functional as F
