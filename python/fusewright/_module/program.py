@@ -206,6 +206,16 @@ class Runner:
                 raise refusal(made, f"shape {shape}")
         return self.program.sizes_of(inputs)
 
+    def check_apart(self, inputs: list[torch.Tensor], sizes: list[int]) -> None:
+        """The kernels take a write to one input to leave the others as they were."""
+        spans = sorted((each.data_ptr(), each.nbytes, index) for index, each in enumerate(inputs))
+        reach, furthest = 0, -1
+        for start, length, index in spans:
+            if length and start < reach and not {index, furthest}.isdisjoint(self.program.overwritten):
+                names = " and ".join(self.program.inputs(*sizes)[at].name for at in sorted((furthest, index)))
+                raise ValueError(f"{names} share memory, and the model changes one. Pass a copy.")
+            reach, furthest = max((reach, furthest), (start + length, index))
+
     def __call__(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         sizes, weights = self.check_inputs(inputs), self.current_weights()
         device = next((each.device for each in (*inputs, *weights) if isinstance(each, torch.Tensor)), None)
@@ -214,5 +224,7 @@ class Runner:
             check_tensor(spec, tensor, device)
         if device != self.device or self.fingerprint(weights) != self.seen:
             self.prepare(device)
-        kernels = self.program.kernels[device]
-        return self.program.run(kernels, device, *sizes, *map(dense, inputs), *self.weights, *self.kept)
+        kernels, inputs = self.program.kernels[device], list(map(dense, inputs))
+        if self.program.overwritten:
+            self.check_apart(inputs, sizes)
+        return self.program.run(kernels, device, *sizes, *inputs, *self.weights, *self.kept)

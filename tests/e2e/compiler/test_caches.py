@@ -48,6 +48,16 @@ def test_the_last_of_equal_places_wins_and_none_is_outside(generated):
     assert guarded.count_nonzero() == 2 * v[0].numel()
 
 
+def test_they_may_be_neighbours_but_may_not_overlap(generated):
+    model, new, (x, places, values, summed, _, _, returned) = generated.pair()
+    both = torch.randn(100, 32, device=x.device)
+    assert_same_effects(model, new, [x, places, values, summed, both[:50], both[50:], returned])
+    before = both.clone()
+    with pytest.raises(ValueError, match="shifted and read_later"):
+        new(x, places, values, summed, both[:50], both[49:99], returned)
+    assert torch.equal(both, before)
+
+
 def test_only_the_changed_part_is_visited(generate, tmp_path, backend):
     (tmp_path / "model.py").write_text("""
 import torch
@@ -65,3 +75,9 @@ def get_inputs():
     largest = max(max(each.cpu_memory_usage, each.device_memory_usage) for each in profile.events())
     assert 0 < largest < cache.nbytes / 100
     assert_close(cache[1, :, 17:18], row)
+
+
+def test_triton_changes_them_too(fusewright, models):
+    options = ["--backend", "triton", "--no-library", "--no-benchmark", "--budget", 0, "-o", "module.py"]
+    assert fusewright.json("generate", models / "caches.py", *options)["passed"]
+    assert "overwritten=[]" not in (fusewright.folder / "module.py").read_text()

@@ -190,7 +190,7 @@ def test_emitted_triton_compiles(fusewright, exported, target, every):
 @pytest.mark.xdist_group("exported")
 @pytest.mark.parametrize(
     ("name", "capability"),
-    [("packings", "90"), ("operators", "90"), ("recurrent", "90"), ("tiles", "90"), ("tiles", "80")],
+    [*((name, "90") for name in ("packings", "operators", "recurrent", "caches", "tiles")), ("tiles", "80")],
 )
 def test_emitted_cuda_compiles_and_runs_on_the_host(fusewright, exported, name, capability):
     checker = fusewright.path.with_name("check_cuda_on_host")
