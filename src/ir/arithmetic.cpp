@@ -297,6 +297,8 @@ Expr rebuild(Expr expr, std::vector<Expr> operands) {
   switch (expr->op) {
     case Op::kAxis:
       return axis(static_cast<int>(expr->payload), operands[0]);
+    case Op::kVariable:
+      return Expr::intern({Op::kVariable, expr->dtype, std::move(operands), expr->payload});
     case Op::kLoad:
       return load(expr->payload, expr->stored, std::move(operands), expr->range);
     case Op::kRead:
@@ -323,7 +325,7 @@ Expr rebuild(Expr expr, std::vector<Expr> operands) {
     case Op::kFromBits:
       return from_bits(operands[0], expr->stored);
     default:
-      return binary(expr->op, operands[0], operands[1]);
+      return binary(expr->op, operands.at(0), operands.at(1));
   }
 }
 

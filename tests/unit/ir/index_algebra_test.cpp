@@ -5,6 +5,7 @@
 #include "ir/arithmetic.h"
 #include "ir/interval.h"
 #include "ir/printer.h"
+#include "ir/rewrite.h"
 #include "ir/shape.h"
 
 namespace fusewright {
@@ -86,6 +87,12 @@ TEST(IndexAlgebra, AReshapeAndItsInverseCancel) {
 
 TEST(IndexAlgebra, ALaneDropsOutOfAnAlignedComparison) {
   EXPECT_EQ(to_string(less(axis(0, 100) * 4 + axis(1, 4), 128)), "(i0 < 32)");
+}
+
+TEST(IndexAlgebra, AVariableWithAValueForEachLaneFollowsItsLane) {
+  const Expr lane = axis(0, 8);
+  const auto in_lane = [](Expr place) { return Expr::intern({Op::kVariable, DType::kIndex, {place}, 3}); };
+  EXPECT_EQ(substitute(in_lane(lane) + lane, lane, 2), in_lane(2) + 2);
 }
 
 TEST(Intervals, HoldEveryValueOfIntegerOperations) {
