@@ -35,15 +35,19 @@ export function duration(milliseconds) {
   return `${Math.floor(seconds / 3600)} h ${Math.floor(seconds / 60) % 60} min`;
 }
 
-const DATES = new Intl.DateTimeFormat(undefined, {
-  month: "short",
-  day: "numeric",
-  hour: "numeric",
-  minute: "2-digit",
-});
+/** @type {Intl.DateTimeFormat | undefined} It is slow to make, and most pages show no date. */
+let dates;
 
 /** @param {number} milliseconds Since 1970. @returns {string} */
-export const moment = (milliseconds) => DATES.format(milliseconds);
+export function moment(milliseconds) {
+  dates ??= new Intl.DateTimeFormat(undefined, {
+    month: "short",
+    day: "numeric",
+    hour: "numeric",
+    minute: "2-digit",
+  });
+  return dates.format(milliseconds);
+}
 
 /** @param {any} job @returns {string} */
 export const jobDuration = (job) =>

@@ -2,6 +2,7 @@ import { followJob, get, hasEnded, post } from "../lib/api.js";
 import { fill, h, poll } from "../lib/dom.js";
 import { baseName, bytes, deviceName, jobDuration, moment } from "../lib/format.js";
 import { actionButton, card, confirmation, notice, pageHead, stateBadge, table } from "../lib/widgets.js";
+import { kernelView } from "../views/kernel.js";
 
 /**
  * What a command shows above the log. `update` is called again whenever the job has more to show.
@@ -54,9 +55,7 @@ function plainView(showReport) {
 async function viewOf(job, faults, visit) {
   const { model, definition } = job.spec.options;
   if (job.command === "evaluate definition" || (job.command === "generate" && /\.json$/i.test(model))) {
-    const view = await (
-      await import("../views/kernel.js")
-    ).kernelView(job, definition ?? model, faults, visit);
+    const view = await kernelView(job, definition ?? model, faults, visit);
     if (view) return view;
   }
   if (job.command === "profile run") return plainView((await import("../views/profile.js")).profileReport);
