@@ -1,6 +1,6 @@
 """A norm's running mean can be zero but for rounding, and then its relative error means nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ MOSTLY_ROUNDING = 0.01  # Of eager's own error.
 
 def settle_together(
     found: dict[str, dict[str, Any]],
-    triples: dict[str, Sequence[torch.Tensor]],
+    triples: Mapping[str, Sequence[torch.Tensor]],
     compare: Callable[..., dict[str, Any]],
 ) -> None:
     """Gives a doubtful statistic the comparison of all the means and variances as one, if that passes."""

@@ -105,7 +105,7 @@ def write_back(places: list[torch.Tensor], values: list[torch.Tensor]) -> None:
         else:
             together.append((place, value))
     if together:
-        torch._foreach_copy_(*map(list, zip(*together, strict=True)))
+        torch._foreach_copy_([place for place, _ in together], [value for _, value in together])
 
 
 def follow(module: Any, steps: Sequence[str]) -> Any:
