@@ -42,6 +42,11 @@ def describe(error: BaseException) -> str:
     return "\n".join([*lines, f"{type(error).__name__}: {first_paragraph}"])
 
 
+def is_out_of_host_memory(error: BaseException) -> bool:
+    """PyTorch's CPU allocator raises a plain RuntimeError."""
+    return isinstance(error, MemoryError) or "can't allocate memory" in str(error)
+
+
 @contextlib.contextmanager
 def blaming_user(doing: str, advice: str = "") -> Iterator[None]:
     """Turns whatever the user's code raises, `sys.exit` included, into one clear message."""
@@ -50,5 +55,6 @@ def blaming_user(doing: str, advice: str = "") -> Iterator[None]:
     except HostError:
         raise
     except (Exception, SystemExit) as error:
-        kind = "environment" if type(error).__name__ in ("OutOfMemoryError", "MemoryError") else "input"
+        is_full = type(error).__name__ == "OutOfMemoryError" or is_out_of_host_memory(error)
+        kind = "environment" if is_full else "input"
         raise HostError(f"{doing}:\n{describe(error)}\n{advice}".rstrip(), kind) from error

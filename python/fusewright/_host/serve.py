@@ -9,7 +9,7 @@ import sys
 import traceback
 from typing import Any
 
-from .errors import HostError
+from .errors import HostError, describe, is_out_of_host_memory
 
 
 def without_special_floats(value: Any) -> Any:
@@ -45,6 +45,8 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
     except HostError as error:
         return {"error": str(error), "kind": error.kind}
     except Exception as error:
+        if is_out_of_host_memory(error):
+            return {"error": f"the machine's memory ran out:\n{describe(error)}", "kind": "environment"}
         if "out of memory" in str(error):
             return {"error": f"the GPU is full: {str(error).splitlines()[0]}", "kind": "environment"}
         return {"error": traceback.format_exc(), "kind": "internal"}

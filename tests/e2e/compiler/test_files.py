@@ -101,6 +101,12 @@ def test_a_bad_model_gets_one_clear_message(fusewright, tmp_path, change, expect
     assert all(part in message for part in expected), message
 
 
+def test_memory_that_runs_out_is_the_machines_fault(fusewright, tmp_path):
+    (tmp_path / "model.py").write_text(f"{SOFTMAX}\n\ndef get_inputs():\n    return [torch.empty(2**58)]\n")
+    message = fusewright("generate", "model.py", "--output", "module.py", status=3).stderr
+    assert "can't allocate memory" in message and "please report" not in message
+
+
 def test_without_the_library_every_unsupported_operator_is_listed(fusewright, tmp_path):
     (tmp_path / "model.py").write_text(
         SOFTMAX.replace("return (x * 2)", "y = torch.digamma(x)\n        return y.erfinv()")
