@@ -66,6 +66,11 @@ std::string compile_summary(const Json& report) {
                : build["ran"] == true ? "not timed"
                                       : "not run",
                fmt::format("{:.1f} s", build["seconds"].get<double>())});
+    if (build.contains("narrowing")) {
+      const std::vector<std::string> wide = build["narrowing"]["fp32_layers"];
+      notes += fmt::format("Left in fp32 at {}: {}.\n", build["precision"].get<std::string>(),
+                           wide.empty() ? "none" : join(wide, ", "));
+    }
     if (!build.contains("quantisation")) continue;
     const std::vector<std::string> wide = build["quantisation"]["fp16_layers"];
     notes +=
@@ -79,7 +84,7 @@ std::string compile_summary(const Json& report) {
 Report run_compile(const Arguments& arguments, Progress& progress) {
   if (arguments.has("dataset") && arguments.has("dataset-path"))
     throw input_error("give --dataset or --dataset-path, not both");
-  if (arguments.number("percentile") > 100 || arguments.number("min-cosine") > 1)
+  if (arguments.number("percentile") > 100 || if_given<double>(arguments, "min-cosine") > 1)
     throw input_error("--percentile is at most 100, and --min-cosine at most 1");
   if (if_given<int64_t>(arguments, "max-voxels") > 1 << 26)
     throw input_error("--max-voxels is at most {}", 1 << 26);
@@ -95,7 +100,7 @@ Report run_compile(const Arguments& arguments, Progress& progress) {
        .dataset = arguments.has("dataset") ? dataset_folder(arguments.text("dataset"))
                                            : arguments.optional_path("dataset-path"),
        .calibration = {arguments.text("calibration"), arguments.number("percentile"),
-                       arguments.number("min-cosine")},
+                       if_given<double>(arguments, "min-cosine")},
        .budget_seconds = arguments.number("budget"),
        .tuning_file = arguments.optional_path("tuning"),
        .times_the_engine = arguments.flag("benchmark")},
@@ -202,8 +207,10 @@ Command compile_command() {
             .default_value = "percentile",
             .choices = {"minmax", "percentile", "entropy"}},
            amount_option("percentile", kNumber, "For --calibration percentile", "PCT", 50, "99.99"),
-           amount_option("min-cosine", kNumber, "For int8: leave layers in fp16 until the outputs reach this",
-                         "COSINE", 0, "0.995"),
+           amount_option("min-cosine", kNumber,
+                         "Leave the most sensitive layers wider until the outputs reach this (default: 0.995 "
+                         "for int8, and no check for fp16 or bf16)",
+                         "COSINE", 0),
            amount_option("budget", kNumber, "About how long to tune each engine for; 0 takes the first guess",
                          "SECONDS", 0, "30"),
            file_option("tuning", kUpdatedPath, "Reuse the tuning in this file, and add to it", "FILE"),

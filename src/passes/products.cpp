@@ -77,6 +77,11 @@ std::vector<Product> find_products(Graph& graph) {
   return products;
 }
 
+std::string layer_name(const Graph& graph, const Node& node) {
+  return node.origins.empty() || node.origins.back().layer.empty() ? graph.values[node.results[0]].name
+                                                                   : node.origins.back().layer;
+}
+
 void add_nodes_before_readers(Graph& graph, std::vector<Node> added) {
   std::map<ValueId, Node> waiting;
   for (Node& node : added) {

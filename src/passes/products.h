@@ -33,6 +33,9 @@ std::vector<const Node*> producers_of_values(const Graph& graph);
 // A Map's element at the subscripts of a load of it.
 Expr element_at(const Graph& graph, const Node& map, Expr load);
 
+// What reports call the node: its layer, or else its result.
+std::string layer_name(const Graph& graph, const Node& node);
+
 // Puts new nodes in front of those that first read them.
 void add_nodes_before_readers(Graph& graph, std::vector<Node> added);
 

@@ -16,11 +16,6 @@ namespace {
 // Past this depth, 255 * 127 at each step could overflow an int32.
 constexpr int64_t kDeepestInt8Sum = 1 << 16;
 
-std::string layer_name(const Graph& graph, const Node& node) {
-  const std::string& layer = node.origins.back().layer;
-  return layer.empty() ? graph.values[node.results[0]].name : layer;
-}
-
 class Quantiser {
  public:
   explicit Quantiser(Graph& graph) : graph_(graph) {}

@@ -1,20 +1,20 @@
 #include "pipeline/engine/calibration.h"
 
 #include <algorithm>
-#include <numeric>
 
-#include "base/error.h"
 #include "base/json.h"
+#include "base/text.h"
+#include "passes/precision.h"
 #include "passes/quantise.h"
-#include "pipeline/engine/accuracy.h"
 #include "pipeline/engine/histogram.h"
-#include "runtime/engine.h"
+#include "pipeline/engine/rounding_trials.h"
 
 namespace fusewright {
 namespace {
 
-constexpr const char* kChoicesInput = "int8:choices";
-constexpr size_t kFramesCompared = 4;
+constexpr double kLeastInt8Cosine = 0.995;
+// The engine rounds other numbers than its simulation did, and so has other luck.
+constexpr double kShareOfAllowedLoss = 0.75;
 
 using Int8Ranges = std::vector<std::optional<Int8Range>>;
 
@@ -23,9 +23,7 @@ std::string activation_output(const Int8Layer& layer) {
 }
 
 // The float model, with each layer's activation as an output and its rounding as an input.
-std::unique_ptr<Engine> simulator_for(onnx::ImportedModel model, std::span<const Int8Layer> layers,
-                                      const EngineTarget& target, TuningRecords& records,
-                                      Progress& progress) {
+onnx::ImportedModel simulating_int8(onnx::ImportedModel model, std::span<const Int8Layer> layers) {
   Graph& graph = model.graph;
   for (const Int8Layer& layer : layers) {
     if (std::ranges::count(model.outputs, activation_output(layer), &std::pair<std::string, int>::first) > 0)
@@ -35,103 +33,48 @@ std::unique_ptr<Engine> simulator_for(onnx::ImportedModel model, std::span<const
     graph.outputs.push_back({value, graph.values[value].shape});
   }
   simulate_int8_layers(graph, layers, kChoicesInput);
-  BuiltEngine built = build_engine(std::move(model), target, 0, records, progress);
-  return std::make_unique<Engine>(std::move(built.program), built.binaries, built.weights,
-                                  target.device.gpu.value_or(0));
+  return model;
 }
 
-class Calibrator {
- public:
-  Calibrator(Engine& simulator, std::span<const Int8Layer> layers, std::span<const Arrays> frames)
-      : simulator_(simulator), layers_(layers), frames_(frames) {}
+Array int8_choices(const Int8Ranges& ranges) {
+  std::vector<float> choices;
+  for (const std::optional<Int8Range>& range : ranges)
+    choices.insert(choices.end(), {range ? range->scale() : 0, range && range->is_signed ? 1.0F : 0.0F});
+  return float_array(choices, {std::ssize(ranges), 2});
+}
 
-  // Gives no range for an activation that was always zero, or was not finite.
-  Int8Ranges observe(const CalibrationOptions& options, Progress& progress) {
-    std::map<std::string, MagnitudeHistogram> histograms;
-    for (const Int8Layer& layer : layers_) histograms[activation_output(layer)];
-    for (size_t frame = 0; frame < frames_.size(); ++frame) {
-      progress.advance(static_cast<int64_t>(frame), std::ssize(frames_));
-      Arrays outputs = run(frame, Int8Ranges(layers_.size()));
-      for (auto& [name, histogram] : histograms) histogram.add(outputs.extract(name).mapped());
-      std::erase_if(outputs, [](const auto& output) {
-        return !is_float(output.second.dtype) || output.first.starts_with(onnx::kTapPrefix);
-      });
-      if (frame < kFramesCompared) exact_.push_back(std::move(outputs));
-    }
-    Int8Ranges ranges;
-    for (const Int8Layer& layer : layers_) {
-      const MagnitudeHistogram& seen = histograms[activation_output(layer)];
-      const float largest = options.method == "minmax" ? seen.largest()
-                            : options.method == "percentile"
-                                ? seen.percentile(options.percentile)
-                                : seen.least_divergent(seen.has_negatives() ? 128 : 256);
-      ranges.push_back(largest > 1e-30F && seen.is_finite()
-                           ? std::optional(Int8Range{largest, seen.has_negatives()})
-                           : std::nullopt);
-    }
-    return ranges;
+Int8Ranges only(Int8Ranges ranges, const std::vector<bool>& kept) {
+  for (size_t each = 0; each < ranges.size(); ++each) {
+    if (!kept[each]) ranges[each].reset();
   }
+  return ranges;
+}
 
-  // Of the worst output. One whose rows changed, as a detector's may, cannot be compared and counts as 0.
-  double cosine(const Int8Ranges& ranges, size_t frames = kFramesCompared) {
-    std::map<std::string, Accuracy> accuracies;
-    for (size_t frame = 0; frame < std::min(frames, exact_.size()); ++frame) {
-      const Arrays outputs = run(frame, ranges);
-      for (const auto& [name, exact] : exact_[frame]) {
-        if (outputs.at(name).shape != exact.shape) return 0;
-        accuracies[name].add(outputs.at(name), exact);
-      }
-    }
-    double worst = 1;
-    for (const auto& [name, accuracy] : accuracies) worst = std::min(worst, accuracy.cosine());
-    return worst;
+// Gives no range for an activation that was always zero, or was not finite.
+Int8Ranges observe(RoundingTrials& trials, std::span<const Int8Layer> layers, int64_t frames,
+                   const CalibrationOptions& options, Progress& progress) {
+  progress.stage(fmt::format("Calibrating on {} frames", frames));
+  std::map<std::string, MagnitudeHistogram> histograms;
+  for (const Int8Layer& layer : layers) histograms[activation_output(layer)];
+  for (int64_t frame = 0; frame < frames; ++frame) {
+    progress.advance(frame, frames);
+    Arrays outputs = trials.run(frame, int8_choices(Int8Ranges(layers.size())));
+    for (auto& [name, histogram] : histograms) histogram.add(outputs.extract(name).mapped());
+    trials.keep_exact(std::move(outputs));
   }
-
-  // Drops the fewest ranges that reach the cosine, the most harmful first.
-  Int8Ranges pruned(const Int8Ranges& ranges, double min_cosine, Progress& progress) {
-    std::vector<std::pair<double, size_t>> by_harm;
-    for (size_t each = 0; each < ranges.size(); ++each) {
-      progress.advance(static_cast<int64_t>(each), std::ssize(ranges));
-      Int8Ranges alone(ranges.size());
-      alone[each] = ranges[each];
-      if (ranges[each]) by_harm.emplace_back(cosine(alone, 1), each);
-    }
-    std::ranges::sort(by_harm);
-    const auto without_worst = [&](size_t count) {
-      Int8Ranges kept = ranges;
-      for (size_t each = 0; each < count; ++each) kept[by_harm[each].second].reset();
-      return kept;
-    };
-    size_t enough = by_harm.size();
-    for (size_t too_few = 0; too_few + 1 < enough;) {
-      const size_t middle = std::midpoint(too_few, enough);
-      (cosine(without_worst(middle)) >= min_cosine ? enough : too_few) = middle;
-    }
-    return without_worst(enough);
+  Int8Ranges ranges;
+  for (const Int8Layer& layer : layers) {
+    const MagnitudeHistogram& seen = histograms[activation_output(layer)];
+    const float largest = options.method == "minmax" ? seen.largest()
+                          : options.method == "percentile"
+                              ? seen.percentile(options.percentile)
+                              : seen.least_divergent(seen.has_negatives() ? 128 : 256);
+    ranges.push_back(largest > 1e-30F && seen.is_finite()
+                         ? std::optional(Int8Range{largest, seen.has_negatives()})
+                         : std::nullopt);
   }
-
- private:
-  Arrays run(size_t frame, const Int8Ranges& ranges) {
-    std::vector<float> choices;
-    for (const std::optional<Int8Range>& range : ranges)
-      choices.insert(choices.end(), {range ? range->scale() : 0, range && range->is_signed ? 1.0F : 0.0F});
-    Arrays inputs = frames_[frame];
-    inputs[kChoicesInput] = {
-        DType::kF32,
-        {std::ssize(ranges), 2},
-        std::string(reinterpret_cast<const char*>(choices.data()), choices.size() * sizeof(float))};
-    try {
-      return simulator_.run(inputs);
-    } catch (const Error& error) {
-      throw Error(error.fault(), fmt::format("in calibration frame {}, {}", frame, error.what()));
-    }
-  }
-
-  Engine& simulator_;
-  std::span<const Int8Layer> layers_;
-  std::span<const Arrays> frames_;
-  std::vector<Arrays> exact_;
-};
+  return ranges;
+}
 
 }  // namespace
 
@@ -144,20 +87,45 @@ Json calibrate_to_int8(onnx::ImportedModel& model, std::span<const Arrays> frame
                  {"int8_layers", Json::array()},
                  {"fp16_layers", Json::array()}};
   if (layers.empty()) return report;
-  const std::unique_ptr<Engine> simulator = simulator_for(model, layers, target, records, progress);
-  Calibrator calibrator(*simulator, layers, frames);
-  progress.stage(fmt::format("Calibrating on {} frames", frames.size()));
-  Int8Ranges ranges = calibrator.observe(options, progress);
-  double cosine = calibrator.cosine(ranges);
-  if (cosine < options.min_cosine) {
-    progress.stage("Finding the layers that lose too much");
-    ranges = calibrator.pruned(ranges, options.min_cosine, progress);
-    cosine = calibrator.cosine(ranges);
-  }
-  report["cosine"] = cosine;
+  RoundingTrials trials(simulating_int8(model, layers), frames, target, records, progress);
+  Int8Ranges ranges = observe(trials, layers, std::ssize(frames), options, progress);
+  std::vector<bool> have_ranges;
+  for (const std::optional<Int8Range>& range : ranges) have_ranges.push_back(range.has_value());
+  ranges = only(ranges, trials.bearable(have_ranges, options.min_cosine.value_or(kLeastInt8Cosine),
+                                        [&](const auto& kept) { return int8_choices(only(ranges, kept)); }));
+  report["cosine"] = trials.cosine(int8_choices(ranges));
   for (size_t each = 0; each < layers.size(); ++each)
     report[ranges[each] ? "int8_layers" : "fp16_layers"].push_back(layers[each].name);
   quantise_layers(model.graph, layers, ranges);
+  return report;
+}
+
+Json narrow_what_is_bearable(onnx::ImportedModel& model, DType dtype, std::span<const Arrays> frames,
+                             double min_cosine, const EngineTarget& target, TuningRecords& records,
+                             Progress& progress) {
+  const std::vector<NarrowingUnit> units = find_narrowing_units(model.graph);
+  Json report = {{"fp32_layers", Json::array()}};
+  if (units.empty()) return report;
+  onnx::ImportedModel simulating = model;
+  simulate_narrowing(simulating.graph, units, dtype, kChoicesInput);
+  RoundingTrials trials(std::move(simulating), frames, target, records, progress);
+  const auto choices_for = [](const std::vector<bool>& rounded) {
+    return float_array(std::vector<float>(rounded.begin(), rounded.end()), {std::ssize(rounded)});
+  };
+  for (size_t frame = 0; frame < std::min(frames.size(), RoundingTrials::kFramesCompared); ++frame)
+    trials.keep_exact(trials.run(frame, choices_for(std::vector(units.size(), false))));
+  const std::vector<bool> kept = trials.bearable(std::vector(units.size(), true),
+                                                 1 - kShareOfAllowedLoss * (1 - min_cosine), choices_for);
+  report["cosine"] = trials.cosine(choices_for(kept));
+  std::vector<NarrowingUnit> narrowed;
+  for (size_t each = 0; each < units.size(); ++each) {
+    if (kept[each]) {
+      narrowed.push_back(units[each]);
+    } else {
+      for (const std::string& layer : units[each].layers) report["fp32_layers"].push_back(layer);
+    }
+  }
+  narrow(model.graph, narrowed, dtype);
   return report;
 }
 

@@ -121,6 +121,10 @@ class EngineMaker {
           "int8 needs data to calibrate on. Register some with `fusewright dataset add NAME PATH`, and give "
           "--dataset NAME.");
     }
+    if (samples_.empty() && calibration_frames_.empty() &&
+        std::ranges::any_of(options.precisions, [&](const auto& each) { return guards_cosine(each); })) {
+      throw input_error("--min-cosine needs inputs to measure on. Give --npz or --dataset.");
+    }
   }
 
   Json make(const std::string& precision, const Path& path) {
@@ -140,7 +144,13 @@ class EngineMaker {
         {"model_checksum", model_checksum_}};
     onnx::ImportedModel model = model_;
     if (precision == "int8") manifest["quantisation"] = quantise(model);
-    if (precision != "fp32") narrow_products(model.graph, precision == "bf16" ? DType::kBF16 : DType::kF16);
+    if (const DType half = precision == "bf16" ? DType::kBF16 : DType::kF16; guards_cosine(precision)) {
+      manifest["narrowing"] = narrow_what_is_bearable(
+          model, half, calibration_frames_.empty() ? samples_ : calibration_frames_,
+          *options_.calibration.min_cosine, calibrating_target(), records_, progress_);
+    } else if (precision != "fp32") {
+      narrow(model.graph, find_narrowing_units(model.graph), half);
+    }
     BuiltEngine built = build_engine(std::move(model), target_, options_.budget_seconds, records_, progress_);
     records_.save();
     describe_interface(built.program, manifest);
@@ -162,7 +172,7 @@ class EngineMaker {
     Json report = {
         {"output", path}, {"bytes", std::filesystem::file_size(path)}, {"ran", !captured.is_null()}};
     for (const char* key : {"precision", "inputs", "outputs", "sizes", "kernels", "weight_bytes",
-                            "workspace_bytes", "quantisation"}) {
+                            "workspace_bytes", "quantisation", "narrowing"}) {
       if (manifest.contains(key)) report[key] = manifest[key];
     }
     for (const char* key : {"load_seconds", "benchmark"}) {
@@ -173,12 +183,20 @@ class EngineMaker {
   }
 
  private:
+  bool guards_cosine(const std::string& precision) const {
+    return options_.calibration.min_cosine > 0 && (precision == "fp16" || precision == "bf16");
+  }
+
+  EngineTarget calibrating_target() const {
+    return target_.is_present ? target_ : engine_target(std::nullopt, std::nullopt);
+  }
+
   Json quantise(onnx::ImportedModel& model) {
     Json report = {
         {"method", "the model's own"}, {"int8_layers", Json::array()}, {"fp16_layers", Json::array()}};
     if (options_.dataset) {
-      const EngineTarget here = target_.is_present ? target_ : engine_target(std::nullopt, std::nullopt);
-      report = calibrate_to_int8(model, calibration_frames_, options_.calibration, here, records_, progress_);
+      report = calibrate_to_int8(model, calibration_frames_, options_.calibration, calibrating_target(),
+                                 records_, progress_);
     }
     for (const std::string& layer : quantised_layers_) report["int8_layers"].push_back(layer);
     return report;

@@ -38,6 +38,27 @@ def test_a_layer_that_loses_too_much_stays_in_fp16(fusewright, tmp_path):
     assert verdict["builds"][0]["outputs"][0]["cosine"] > 0.999 and not verdict["origin_checked"]
 
 
+@pytest.mark.parametrize(("precision", "offset"), [("fp16", 1500), ("bf16", 200)])
+def test_a_layer_that_16_bits_would_spoil_stays_in_fp32(fusewright, tmp_path, precision, offset):
+    text = TWO_PATHS.replace("Mul(x, gains)", "Concat <axis = 1> (x, x)")
+    cancelling = np.repeat(np.float32([[offset], [-offset]]), 64, axis=0)
+    weights = {"v": floats(64, 32, seed=1), "w": floats(128, 32, seed=2) + cancelling}
+    inputs = {"x": floats(4, 64)}
+    save_model(tmp_path, text, inputs, weights)
+    np.savez(tmp_path / "reference.npz", **onnx_runtime(tmp_path, inputs))
+
+    def cosine():
+        return fusewright.json("verify", "reference.npz", f"{precision}.tgz")["builds"][0]["outputs"][0][
+            "cosine"
+        ]
+
+    compile_model(fusewright, *QUICKLY, precision=precision)
+    assert cosine() < 0.99
+    build = compile_model(fusewright, *QUICKLY, "--min-cosine", 0.999, precision=precision)["builds"][0]
+    assert build["narrowing"]["fp32_layers"] == ["outliers"]
+    assert cosine() == pytest.approx(build["narrowing"]["cosine"], abs=1e-4) and cosine() > 0.999
+
+
 @pytest.mark.parametrize(
     ("method", "low", "high"), [("minmax", 99, 101), ("percentile", 3.5, 4.5), ("entropy", 3, 9)]
 )
