@@ -41,10 +41,9 @@ class PeakMemory(TorchDispatchMode):
 
 def eager_peak_bytes(path: Path) -> int:
     file, meta = ModelFile(path), torch.device("meta")
-    with torch.no_grad(), meta:
-        model, inputs = file.build(meta, "train"), file.inputs(meta)
-        with PeakMemory() as memory:
-            model(*inputs)
+    model, inputs = file.build(meta, "train"), file.inputs(meta)
+    with torch.no_grad(), meta, PeakMemory() as memory:
+        model(*inputs)
     return memory.peak
 
 

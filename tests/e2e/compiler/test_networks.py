@@ -33,6 +33,23 @@ def test_a_recurrent_layer_is_one_loop(generate, models, backend):
     assert_close(new(*inputs), model(*inputs), rtol=3e-3, atol=3e-3)
 
 
+def test_the_number_of_steps_may_be_free(generate, tmp_path, backend):
+    (tmp_path / "model.py").write_text("""import torch
+class Model(torch.nn.LSTM):
+    def __init__(self):
+        super().__init__(6, 19, bidirectional=True, batch_first=True)
+    def forward(self, x):
+        return super().forward(x)
+def get_inputs():
+    return [torch.randn(3, 7, 6)]
+""")
+    options = ["--no-library", "--dynamic", "steps=1..900@x:1"]
+    model, new, _ = generate(tmp_path / "model.py", *options, backend=backend).pair()
+    for steps in (1, 33):
+        x = torch.randn(3, steps, 6, device=backend)
+        assert_close(new(x), model(x), rtol=3e-3, atol=3e-3)
+
+
 @pytest.mark.parametrize("language", ["native", "triton"])
 def test_the_parts_of_a_concatenation_are_stored_in_place(fusewright, models, backend, language):
     options = ["--backend", backend if language == "native" else language, "--no-library", "--no-benchmark"]
