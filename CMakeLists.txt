@@ -3,6 +3,7 @@ project(fusewright VERSION 0.1.0 LANGUAGES CXX)
 
 option(FUSEWRIGHT_TESTS "Build the C++ tests" OFF)
 option(FUSEWRIGHT_FUZZ "Build the libFuzzer targets, with Clang" OFF)
+option(FUSEWRIGHT_JOIN_FOLDERS "Compile a folder at a time: quicker from cold, slower after an edit" ON)
 option(FUSEWRIGHT_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
