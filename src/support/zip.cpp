@@ -56,8 +56,11 @@ ZipArchive::ZipArchive(const Path& path) : file_(path) {
       copied.append(std::exchange(mapped, {})).append(begin, size);
     }
     if (archive_entry_filetype(entry) == AE_IFDIR) continue;
-    entries_[archive_entry_pathname(entry)] =
-        copied.empty() ? mapped : inflated_.emplace_back(std::move(copied));
+    if (!copied.empty()) {
+      inflated_.push_back(std::move(copied));
+      mapped = inflated_.back();
+    }
+    entries_[archive_entry_pathname(entry)] = mapped;
   }
 }
 

@@ -1,5 +1,6 @@
 """Answers the program's requests, one JSON object to a line, on descriptor 3."""
 
+import gc
 import importlib
 import json
 import math
@@ -53,6 +54,8 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def main() -> None:
+    # Full collections of PyTorch's own objects would take a tenth of the time to start.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
     os.set_inheritable(3, False)
     with socket.socket(fileno=3) as channel, channel.makefile("rb") as requests:
         for line in requests:

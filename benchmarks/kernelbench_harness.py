@@ -1,0 +1,80 @@
+#!/usr/bin/env python3
+"""Counts how many of a suite's modules KernelBench's own harness accepts, with its default settings.
+
+    pip install pydantic requests tqdm
+    benchmarks/kernelbench_harness.py KERNELBENCH_CHECKOUT SUITE_OUTPUT
+
+Each verdict is kept in SUITE_OUTPUT/harness.json, and is not sought again.
+"""
+
+import argparse
+import contextlib
+import functools
+import importlib
+import io
+import json
+import multiprocessing
+import sys
+from collections import Counter
+from pathlib import Path
+from unittest.mock import MagicMock
+
+# The harness imports these for asking language models, which its check never does.
+UNUSED_IMPORTS = ("dotenv", "litellm", "openai")
+PASSED, NO_MEMORY = "passed", "out of memory"
+
+
+def verdict_on(checkout: Path, module: Path) -> tuple[str, str]:
+    import torch
+
+    sys.modules.update(dict.fromkeys(UNUSED_IMPORTS, MagicMock()))
+    sys.path.insert(0, str(checkout / "src"))
+    harness = importlib.import_module("kernelbench.eval")
+    name = f"{module.parent.name}/{module.stem}"
+    problem = (checkout / "KernelBench" / f"{name}.py").read_text()
+    try:
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            result = harness.eval_kernel_against_ref(problem, module.read_text())
+        facts = {key: str(value) for key, value in result.metadata.items()}
+        why = next(
+            (facts[key] for key in ("max_difference", "runtime_error", "compilation_error") if key in facts),
+            str(facts),
+        )
+        verdict = PASSED if result.correctness else f"failed: {why}"
+    except Exception as error:
+        verdict = f"failed: {error}"
+    torch.cuda.empty_cache()
+    return name, NO_MEMORY if NO_MEMORY in verdict or "ALLOC_FAILED" in verdict else verdict
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("checkout", type=Path)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--jobs", type=int, default=8, help="one that lacks memory is tried again alone")
+    options = parser.parse_args()
+    kept = options.output / "harness.json"
+    verdicts: dict[str, str] = json.loads(kept.read_text()) if kept.exists() else {}
+    for jobs in (options.jobs, 1):
+        modules = sorted(options.output.glob("modules/*/*.py"))
+        left = [
+            each
+            for each in modules
+            if verdicts.get(f"{each.parent.name}/{each.stem}", NO_MEMORY) == NO_MEMORY
+        ]
+        with multiprocessing.get_context("spawn").Pool(jobs) as pool:
+            for name, verdict in pool.imap_unordered(functools.partial(verdict_on, options.checkout), left):
+                verdicts[name] = verdict
+                kept.write_text(json.dumps(verdicts, indent=1))
+    for name, verdict in sorted(verdicts.items()):
+        if verdict != PASSED:
+            print(f"{name}: {verdict:.200}")
+    passed = Counter(name.partition("/")[0] for name, verdict in verdicts.items() if verdict == PASSED)
+    for level, count in sorted(Counter(name.partition("/")[0] for name in verdicts).items()):
+        print(f"{level}: {passed[level]} of {count} pass")
+
+
+if __name__ == "__main__":
+    main()
