@@ -8,7 +8,7 @@ from torch.utils._pytree import tree_map
 
 
 def with_shortcut(one_layer: Callable[..., Any]) -> Callable[..., Any]:
-    """To learn only a recurrent layer's shapes, PyTorch takes every step, which fixes their number and can take
+    """To learn a recurrent layer's shapes, PyTorch takes every step, which fixes their number and can take
     minutes. PyTorch 2.11 also gives an LSTM's last states one dimension more than eager does."""
     from torch._subclasses import FakeTensor
     from torch.fx.experimental.proxy_tensor import get_proxy_mode
