@@ -20,6 +20,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy
+
 HERE = Path(__file__).resolve().parent
 MODEL = HERE / "models/seeded.py"
 PROGRAM = os.environ.get("FUSEWRIGHT_PROGRAM", str(HERE.parent / "build/dev/bin/fusewright"))
@@ -71,12 +73,20 @@ def run(folder: Path, *command: str) -> Any:
     return json.loads(result.stdout)
 
 
+def write_dataset(folder: Path) -> None:
+    """Shuffles the sample's elements, so that no engine is scored on what it was calibrated with."""
+    with numpy.load(folder / "model.npz") as sample:
+        x = sample["x"]
+    numpy.savez(folder / "dataset.npz", x=numpy.random.default_rng(0).permutation(x.ravel()).reshape(x.shape))
+
+
 def build(folder: Path, precisions: list[str], options: list[str]) -> list[Any]:
     folder.mkdir(parents=True, exist_ok=True)
     files = ["--onnx-out", "model.onnx", "--npz-out", "model.npz", "--reference-out", "reference.npz"]
     if not (folder / "reference.npz").exists():
         run(folder, PROGRAM, "prepare", str(MODEL), *files)
-    files = ["--onnx", "model.onnx", "--npz", "model.npz", "--dataset-path", "model.npz"]
+    write_dataset(folder)
+    files = ["--onnx", "model.onnx", "--npz", "model.npz", "--dataset-path", "dataset.npz"]
     options = [*options, "--precision", ",".join(precisions), "--no-benchmark", "-o", "{precision}.tgz"]
     builds: list[Any] = run(folder, PROGRAM, "compile", *files, *options)["builds"]
     for each in builds:
