@@ -215,3 +215,17 @@ def test_emitted_cuda_compiles_and_runs_on_the_host(fusewright, exported, name, 
     assert name != "tiles" or result.stdout.count("right: tiled") >= 20
     assert name != "tiles" or "tiles=1x" in result.stdout
     assert result.stdout.count("right: time loop") == (6 if name == "recurrent" else 0)
+
+
+@pytest.mark.gpu
+def test_a_result_may_outgrow_32_bit_offsets(generate, tmp_path):
+    (tmp_path / "model.py").write_text("""import torch
+class Model(torch.nn.Module):
+    def forward(self, rows, columns):
+        return rows[:, None] + columns
+def get_inputs():
+    return [torch.randint(-60, 60, (size,), dtype=torch.int8) for size in (66_000, 32_771)]
+""")
+    model, new, inputs = generate(tmp_path / "model.py", "--no-library", backend="cuda").pair()
+    result = new(*inputs)
+    assert result.numel() > 2**31 and torch.equal(result, model(*inputs))
