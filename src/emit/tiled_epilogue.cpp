@@ -71,7 +71,7 @@ class EpilogueWriter {
         {epilogue.row, "row"},
         {epilogue.column, fmt::format("(column >> {})", std::countr_zero<unsigned>(epilogue.run))},
         {epilogue.lane, fmt::format("(column & {})", epilogue.run - 1)},
-        {epilogue.total, "total"},
+        {epilogue.totals[0], "total"},
         {summary.share, "row"}};
     summary.is_across ? write_team(summary.monoid, 1, 4) : write_team(summary.monoid, 4, 32);
     write_function("is_inside = [=](int row, int column)", element, epilogue.inside);
@@ -99,11 +99,16 @@ class EpilogueWriter {
                            epilogue.run));
     code_.bind(epilogue.row, "row");
     code_.bind(epilogue.column, fmt::format("(column >> {})", std::countr_zero<unsigned>(epilogue.run)));
-    code_.bind(epilogue.total, "totals[lane]");
+    const auto sides = std::ssize(epilogue.totals);
+    for (int side = 0; side < sides; ++side) {
+      code_.bind(epilogue.totals[side], sides == 1           ? "totals[lane]"
+                                        : epilogue.lane == 0 ? fmt::format("totals[{}]", side)
+                                                             : fmt::format("totals[2 * lane + {}]", side));
+    }
     const bool is_ragged = epilogue.inside.depends_on(epilogue.lane);
     if (is_ragged) {
       code_.line("#pragma unroll");
-      code_.open(fmt::format("for (int lane = 0; lane < {}; ++lane)", epilogue.run));
+      code_.open(fmt::format("for (int lane = 0; lane < {}; ++lane)", epilogue.run / sides));
       code_.bind(epilogue.lane, "lane");
     }
     if (!epilogue.inside.is_constant(1))

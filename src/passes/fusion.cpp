@@ -37,6 +37,7 @@ struct OpenGroup {
   std::optional<AttentionForm> attention;
   bool pools_tiles = false;       // It may yet join a convolution's kernel. See passes/tile_epilogues.h.
   bool summarises_tiles = false;  // Likewise.
+  bool takes_pairs = false;       // Likewise, of a matmul's neighbouring columns.
 };
 
 // Turns loads into flat reads, or into the value itself where the group makes it. Fails if the group makes
@@ -191,6 +192,9 @@ class Fuser {
       open_[next].summarises_tiles = node.summarises_tiles;
       open_[next].pools_tiles =
           node.kind == NodeKind::kMap && open_.contains(feeder) && pools(open_[next], open_[feeder]);
+      open_[next].takes_pairs = node.kind == NodeKind::kMap && open_.contains(feeder) &&
+                                open_[feeder].tiled && open_[feeder].tiled->can_pair_columns() &&
+                                2 * open_[next].sweeps.rows == open_[feeder].sweeps.rows;
     }
     regions_.push_back(std::move(region));
     settle(next);
@@ -279,7 +283,8 @@ class Fuser {
     const Expr results = element_count(graph_.shape_of(node));
     const Expr steps = element_count(node.reduced);
     const bool is_map = node.kind == NodeKind::kMap;
-    if ((group.contraction || group.matrix || group.tiled) && !(is_map && results == sweeps.rows))
+    if ((group.contraction || group.matrix || group.tiled || group.takes_pairs) &&
+        !(is_map && results == sweeps.rows))
       return "only elementwise work can follow a matmul in its kernel";
     if (group.summarises_tiles && !(is_map && results == sweeps.rows))
       return "that kernel only merges the summaries of a product's tiles";

@@ -7,6 +7,7 @@
 #include "passes/inline_maps.h"
 #include "passes/moments.h"
 #include "passes/overwrites.h"
+#include "passes/paired_products.h"
 #include "passes/scans.h"
 #include "passes/simplify.h"
 #include "passes/split_reductions.h"
@@ -67,6 +68,7 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
     inline_maps(graph, options.target, find_tiled);
     simplify_functions(graph);
   });
+  if (is_cuda) stage("pairs", [&](Graph&) { pair_gated_products(graph, find_tiled); });
   stage("repeat", [&](Graph&) {
     repeat_cheap_products(graph, options.target, find_tiled);
     choose_summaries(graph, options.target, find_tiled);

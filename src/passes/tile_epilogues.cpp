@@ -59,6 +59,12 @@ std::optional<TileEpilogue> as_cells(const TiledForm& form, const Sweeps& sweeps
   return epilogue;
 }
 
+// Two neighbouring columns are all of a cell that one thread's registers are sure to hold.
+bool are_pairs(const TiledForm& form, const TileEpilogue& epilogue) {
+  return form.can_pair_columns() && epilogue.sweeps.reductions.empty() && epilogue.sweeps.columns == 1 &&
+         epilogue.cell.back() == 2 && std::ranges::count(epilogue.cell, 1) + 1 == std::ssize(epilogue.cell);
+}
+
 // Moves each slot to the place of its value among `slots`.
 void renumber(Group& group, const std::vector<Slot>& slots) {
   const auto place_of = [&](int64_t slot) {
@@ -209,8 +215,8 @@ class Joiner {
     const Region& region = regions_[place];
     const Group* product = std::get_if<Group>(&region.work);
     if (product == nullptr || !product->tiled || product->epilogue || product->tiled->coded ||
-        product->tiled->arithmetic == Arithmetic::kSplit || product->tiled->columns_are_neighbours ||
-        product->sweeps.stores.size() != 1 || product->sweeps.stores[0].offset != product->sweeps.row())
+        product->tiled->arithmetic == Arithmetic::kSplit || product->sweeps.stores.size() != 1 ||
+        product->sweeps.stores[0].offset != product->sweeps.row())
       return;
     const int slot = product->sweeps.stores[0].slot;
     const ValueId result = product->slots[slot].value;
@@ -223,7 +229,8 @@ class Joiner {
       return;
     Group both = *product;
     both.epilogue = as_cells(*both.tiled, adopted(both, reader), slot);
-    if (!both.epilogue) return;
+    if (!both.epilogue || (both.tiled->columns_are_neighbours && !are_pairs(*both.tiled, *both.epilogue)))
+      return;
     next = {std::move(both), region.prepares_weights, region.refusal};
     is_gone_[place] = is_hidden_[result] = true;
   }
@@ -238,6 +245,7 @@ class Joiner {
     }
     Group* product = latest < 0 ? nullptr : std::get_if<Group>(&regions_[latest].work);
     if (product == nullptr || !product->tiled || product->summary || product->tiled->coded ||
+        (product->epilogue && product->tiled->columns_are_neighbours) ||
         regions_[latest].prepares_weights != regions_[place].prepares_weights)
       return place;
     Group both = *product;

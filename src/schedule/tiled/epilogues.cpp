@@ -41,6 +41,7 @@ int run_for(const TiledProblem& problem, const TiledSchedule& schedule, const st
     if (store.slot < std::ssize(problem.group.slots))
       run = std::max(run, 16 / size_of(problem.group.slots[store.slot].dtype));
   }
+  run *= static_cast<int>(problem.cell_columns);
   while (run > 2 && (schedule.columns / 4 % run != 0 || !problem.form.columns_are_neighbours ||
                      !divide_exactly(problem.form.count(&TiledDimension::columns), run)))
     run /= 2;
@@ -90,14 +91,33 @@ Expr taken_operand(std::vector<Store>& stores) {
   return operand;
 }
 
+// Rewrites a tile's results over a cell's subscripts. Gives the variables for the sums of its columns.
+std::vector<Expr> put_at_cell(Sweeps& results, const Group& group, const Index& axes) {
+  const Sweeps& product = group.sweeps;
+  const Shape& shape = group.tiled->shape;
+  std::vector<Expr> sums = product.reductions[0].results;
+  results.rewrite(Rewriter().replace(group.last_in_tile().row(),
+                                     flatten(axes, group.epilogue ? group.epilogue->cells : shape)));
+  if (!group.epilogue) return sums;
+  sums.push_back(variable(sums[0]->payload + 1, sums[0]->dtype));
+  results.rewrite(Rewriter([&](Expr expr, const std::vector<Expr>&) {
+    if (!expr.is(Op::kRead) || expr->payload != group.epilogue->slot) return Expr();
+    const int64_t side = *substitute(expr[0], axes, Index(axes.size(), 0)).as_integer();
+    return cast(substitute(product.stores[0].value, {product.row(), sums[0]}, {expr[0], sums[side]}),
+                expr->stored);
+  }));
+  return sums;
+}
+
 }  // namespace
 
 RegisterEpilogue epilogue_in_registers(const TiledProblem& problem, const TiledSchedule& schedule,
                                        const TileCoordinates& tile, const std::vector<Store>& stores) {
   const int run = run_for(problem, schedule, stores);
+  const int64_t cell = problem.cell_columns;
   RegisterEpilogue epilogue{run, axis(kTileRowAxis, schedule.rows()),
                             axis(kTileColumnAxis, problem.column_tiles * schedule.columns / run),
-                            axis(kRunLaneAxis, run)};
+                            axis(kRunLaneAxis, run / cell)};
   epilogue.any_column = axis(kTileColumnAxis, schedule.columns);
   const Index in_box = tile.in_box(epilogue.row);
   const Index phases = phases_at(problem, epilogue.column / (schedule.columns / run));
@@ -108,22 +128,25 @@ RegisterEpilogue epilogue_in_registers(const TiledProblem& problem, const TiledS
                      phases[each]);
   }
   const Expr column =
-      tile.column_block * schedule.columns + epilogue.column % (schedule.columns / run) * run + epilogue.lane;
+      (tile.column_block * schedule.columns + epilogue.column % (schedule.columns / run) * run) / cell +
+      epilogue.lane;
   // Subscripts are simplified while their ranges are still those of the result.
-  const Expr columns = problem.form.count(&TiledDimension::columns);
+  const Expr columns = problem.form.count(&TiledDimension::columns) / cell;
   const Expr any_column = axis(kFirstCellAxis - 1, columns);
-  const Index index = tile.subscripts(places, any_column);
-  const Index axes = axes_over(problem.form.shape, kFirstCellAxis);
+  Index index = tile.subscripts(places, any_column * cell);
+  index.back() = index.back() / cell;
   const Expr has_row = all_within(in_box, {schedule.box.begin(), schedule.box.end()}) &
                        rows_within(problem, index, problem.form.shape);
   epilogue.inside = has_row & less(column, columns);
 
-  const Expr total = problem.group.sweeps.reductions[0].results[0];
-  epilogue.total = Expr::intern({Op::kVariable, total->dtype, {epilogue.lane}, total->payload});
   Sweeps results{.stores = with_operand_of_summary(problem.group, stores)};
-  results.rewrite(Rewriter().replace(problem.group.sweeps.row(), flatten(axes, problem.form.shape)));
+  const Index axes =
+      axes_over(problem.group.epilogue ? problem.group.epilogue->cells : problem.form.shape, kFirstCellAxis);
+  const std::vector<Expr> sums = put_at_cell(results, problem.group, axes);
+  for (const Expr sum : sums)
+    epilogue.totals.push_back(Expr::intern({Op::kVariable, sum->dtype, {epilogue.lane}, sum->payload}));
   results.rewrite(Rewriter().replace(axes, index));
-  results.rewrite(Rewriter().replace(any_column, column).replace(total, epilogue.total));
+  results.rewrite(Rewriter().replace(any_column, column).replace(sums, epilogue.totals));
   epilogue.stores = results.stores;
   if (!problem.group.summary) return epilogue;
 

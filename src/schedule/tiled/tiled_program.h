@@ -96,7 +96,7 @@ struct RegisterEpilogue {
   Expr column;  // Counts runs.
   Expr lane;
   Expr inside;
-  Expr total;
+  std::vector<Expr> totals;  // Of a lane: two, if it takes a pair of columns.
   std::vector<Store> stores;
   Expr any_column;  // Counts single columns, for the guard.
   std::optional<SplitGuard> guard;

@@ -72,8 +72,21 @@ def test_quantised_weights_are_decoded_in_registers_at_any_number_of_rows(run_on
             assert_close(own, eager, rtol=0.02, atol=0.02 * eager.float().std().item())
 
 
+def test_a_gate_is_the_epilogue_of_one_product(run_on_host, models, load):
+    source = load(models / "gates.py")
+    torch.manual_seed(0)
+    model, inputs = source.Model(), source.get_inputs()
+    schedules, results = run_on_host(model, inputs, ["specialised", "lockstep", "then sweeps"], sizes=[1])
+    assert len(schedules) == 3 * source.PRODUCTS and all(each.startswith("tiled") for each in schedules)
+    for ours in results:
+        for own, eager in zip(ours, model(*inputs), strict=True):
+            assert_close(own, eager, rtol=0.02, atol=0.02 * eager.float().std().item())
+
+
 @pytest.mark.gpu
-@pytest.mark.parametrize("file", ["hard_values.py", "tiles.py", "image_layouts.py", "many_rows.py"])
+@pytest.mark.parametrize(
+    "file", ["hard_values.py", "tiles.py", "image_layouts.py", "many_rows.py", "gates.py"]
+)
 def test_every_candidate_is_right_on_a_gpu(generate, models, file):
     generated = generate(models / file, "--no-library", "--budget", 120, backend="cuda")
     assert not [each for step in generated.report["steps"] for each in step["candidates"] if "fault" in each]
