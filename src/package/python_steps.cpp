@@ -153,9 +153,11 @@ class ProgramWriter {
     if (!plan_.is_for_gpu())
       return fmt::format("CpuKernels(KERNELS, {}.split())", string_literal(join(cpu_kernel_flags(), " ")));
     std::set<std::string> entries;
-    for (const Step& step : all_runs_) {
-      if (step.shared_bytes > 0)
-        entries.insert(fmt::format("\"{}\": {}", plan_.kernels[step.kernel].name, step.shared_bytes));
+    for (const std::vector<Step>* steps : {&plan_.prepare, &all_runs_}) {
+      for (const Step& step : *steps) {
+        if (step.shared_bytes > 0)
+          entries.insert(fmt::format("\"{}\": {}", plan_.kernels[step.kernel].name, step.shared_bytes));
+      }
     }
     return fmt::format("CudaKernels(KERNELS, device, oldest={}, shared_bytes={{{}}}{})",
                        oldest_capability(plan_), join(entries, ", "),
