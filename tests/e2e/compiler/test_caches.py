@@ -16,7 +16,7 @@ def generated(generate_once, backend):
 def assert_same_effects(model, new, inputs, call=None):
     theirs = [each.clone() for each in inputs]
     for _ in range(3):
-        assert_close((call or new)(*inputs), model(*theirs), rtol=1e-3, atol=1e-3)
+        assert_close((new if call is None else call)(*inputs), model(*theirs), rtol=1e-3, atol=1e-3)
         assert_close(inputs, theirs)
         assert_close(new.state_dict(), model.state_dict(), rtol=1e-3, atol=1e-3)
 
