@@ -181,6 +181,17 @@ std::optional<Sweeps> in_strips(const Sweeps& sweeps, int height) {
   return std::nullopt;
 }
 
+std::optional<int64_t> innermost_extent(const Sweeps& sweeps) {
+  std::optional<int64_t> shortest;
+  for (const Expr expr : post_order(sweeps.expressions())) {
+    const bool splits_row = (expr.is(Op::kFloorDiv) || expr.is(Op::kMod)) && expr[0] == sweeps.row();
+    const int64_t extent = splits_row ? expr[1].as_integer().value_or(0) : 0;
+    if (extent >= 8 && divide_exactly(sweeps.rows, extent))
+      shortest = std::min(extent, shortest.value_or(extent));
+  }
+  return shortest;
+}
+
 Sweeps in_whole_runs(const Sweeps& sweeps, int64_t period, int lanes) {
   const Shape extents = {sweeps.rows / period, ceil_divide(period, lanes), lanes};
   Sweeps runs = sweeps;

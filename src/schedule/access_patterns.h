@@ -44,6 +44,9 @@ int rows_sharing_broadcast(const Sweeps& sweeps, int64_t period);
 // windows overlap enough to save many reads. A strip that would overhang moves up.
 std::optional<Sweeps> in_strips(const Sweeps& sweeps, int height);
 
+// The shortest run of rows, of a useful length, along which no subscript wraps around.
+std::optional<int64_t> innermost_extent(const Sweeps& sweeps);
+
 // The same work with its rows in runs of `lanes` that never cross a multiple of `period`. The last run of
 // each period moves back over the one before it.
 Sweeps in_whole_runs(const Sweeps& sweeps, int64_t period, int lanes);

@@ -42,6 +42,8 @@ struct TileProgram {
   Sweeps sweeps;
   TileSchedule schedule;
   int stacked_rows = 1;  // That lie far apart, and are visited together for what they both read.
+  // Triton gives a thread neighbouring rows if that makes one access a vector, and so spreads out all others.
+  bool deals_rows_singly = false;
 };
 
 // How a skinny contraction's activations reach the tensor cores.

@@ -222,18 +222,6 @@ class Proposals {
     }
   }
 
-  // The shortest run of rows, of a useful length, along which no subscript wraps around.
-  std::optional<int64_t> innermost_extent() const {
-    std::optional<int64_t> shortest;
-    for (const Expr expr : post_order(sweeps_.expressions())) {
-      const bool splits_row = (expr.is(Op::kFloorDiv) || expr.is(Op::kMod)) && expr[0] == sweeps_.row();
-      const int64_t extent = splits_row ? expr[1].as_integer().value_or(0) : 0;
-      if (extent >= 8 && divide_exactly(sweeps_.rows, extent))
-        shortest = std::min(extent, shortest.value_or(extent));
-    }
-    return shortest;
-  }
-
   void propose_for_cpu(bool along_columns) {
     const int64_t extent = along_columns ? columns_ : rows_;
     const int vector = target_.vector_bytes / 4;
@@ -242,7 +230,7 @@ class Proposals {
     // Several vectors hide an addition's latency; down the columns, they also use whole cache lines.
     const int wanted =
         std::min(along_columns || columns_ == 1 ? 4 * vector : 256, power_of_two_above(extent + 1) / 2);
-    const std::optional<int64_t> inner = along_columns ? std::nullopt : innermost_extent();
+    const std::optional<int64_t> inner = along_columns ? std::nullopt : innermost_extent(sweeps_);
     for (const int lanes :
          {wanted, std::min(wanted, vector), std::min(wanted, 4 * vector), std::max(1, wanted / 2)}) {
       const double ragged = inner && *inner % lanes != 0 ? 3 : 0;

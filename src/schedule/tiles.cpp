@@ -23,12 +23,19 @@ double tile_handicap(const TileSchedule& tile, const Sweeps& sweeps, const Acces
   const auto programs = static_cast<double>(ceil_divide(sweeps.rows->range.high, tile.rows));
   // Accesses should cover whole cache lines in the direction that the data lies.
   const double run = pattern.prefers_columns ? (holds_rows ? elements : tile.columns) : tile.rows;
-  const double best_run = pattern.prefers_columns || columns == 1 ? 1024 : 64;
-  return 0.5 * std::max(0.0, std::log2(best_run / run)) +
-         0.4 * log_distance(per_thread, columns == 1 ? 8 : 16) + 0.2 * log_distance(tile.warps, 4) +
-         (pattern.sweeps_again && !holds_rows ? 2 : 0) +
+  const double best_per_thread = columns > 1 ? 16 : pattern.reads_windows ? 4 : 8;
+  const double best_run = columns == 1 ? 128 * best_per_thread : pattern.prefers_columns ? 1024 : 64;
+  return 0.5 * std::max(0.0, std::log2(best_run / run)) + 0.4 * log_distance(per_thread, best_per_thread) +
+         0.2 * log_distance(tile.warps, 4) + (pattern.sweeps_again && !holds_rows ? 2 : 0) +
          (pattern.prefers_columns ? 0.1 * std::log2(tile.rows) : 0) +
          0.3 * std::max(0.0, std::log2(2 * target.processors / programs));
+}
+
+// Triton lays threads along a tile's rows only if it can prove that they are neighbours in memory.
+Sweeps with_plain_runs(const Sweeps& sweeps, const AccessPattern& pattern, const TileSchedule& tile) {
+  if (pattern.prefers_columns || tile.columns == 1 || sweeps.scatters) return sweeps;
+  const int64_t inner = innermost_extent(sweeps).value_or(0);
+  return inner >= 4 * tile.rows && inner % tile.rows != 0 ? in_whole_runs(sweeps, inner, tile.rows) : sweeps;
 }
 
 }  // namespace
@@ -69,7 +76,10 @@ std::vector<TileProgram> tile_programs(const Sweeps& sweeps, const std::vector<S
     if (strips && strips->rows->range.high >= 1024 * target.processors)
       programs.push_back({*strips, {256, 1, 4}, height});
   }
-  for (const auto& [handicap, tile] : ranked) programs.push_back({sweeps, tile});
+  for (const auto& [handicap, tile] : ranked)
+    programs.push_back({with_plain_runs(sweeps, pattern, tile), tile});
+  for (TileProgram& program : programs)
+    program.deals_rows_singly = pattern.reads_windows && program.schedule.columns == 1;
   return programs;
 }
 

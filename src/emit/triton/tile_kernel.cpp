@@ -89,6 +89,7 @@ class TileKernelWriter {
     tile_.rows == 1
         ? code_.line("row = {}", block)
         : code_.line("row = {0} * {1} + tl.arange(0, {1}){2}", block, tile_.rows, is_2d_ ? "[:, None]" : "");
+    if (program_.deals_rows_singly && tile_.rows > 1) code_.line("row = tl.max_contiguous(row, 1)");
     code_.bind(padded_.sweeps.row(), "row");
     name_mask(padded_.row_mask, "row_mask");
   }

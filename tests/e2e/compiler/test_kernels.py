@@ -229,3 +229,17 @@ def get_inputs():
     model, new, inputs = generate(tmp_path / "model.py", "--no-library", backend="cuda").pair()
     result = new(*inputs)
     assert result.numel() > 2**31 and torch.equal(result, model(*inputs))
+
+
+def test_triton_reduces_down_ragged_columns_and_over_windows(fusewright):
+    (fusewright.folder / "model.py").write_text("""import torch
+class Model(torch.nn.Module):
+    def forward(self, x, y):
+        return x.argmax(1), x.softmax(1), x.cumsum(1), torch.max_pool1d(y, 5, 1, 2, 3)
+def get_inputs():
+    return [torch.randn(3, 37, 301), torch.randn(2, 3, 301)]
+""")
+    options = ["--backend", "triton", "--no-library", "--no-benchmark", "--budget", 0, "-o", "module.py"]
+    assert fusewright.json("generate", "model.py", *options)["passed"]
+    source = (fusewright.folder / "module.py").read_text()
+    assert "tl.minimum(" in source and "tl.max_contiguous(row, 1)" in source
