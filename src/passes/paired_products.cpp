@@ -87,7 +87,7 @@ class Pairer {
 
     const Index own = axes_over(shape);
     const Index depth = axes_over(forms[0]->reduced, static_cast<int>(shape.size()));
-    const auto factor = [&](size_t side, Expr TiledForm::*which) {
+    const auto factor = [&](size_t side, Expr TiledForm::* which) {
       return substitute(forms[side]->*which,
                         axes_over(concatenated(forms[side]->shape, forms[side]->reduced)),
                         concatenated(sums[side]->operands, depth));

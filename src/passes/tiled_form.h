@@ -73,7 +73,7 @@ struct TiledForm {
     return columns_are_neighbours && arithmetic == Arithmetic::kNarrow && reduced.size() == 1;
   }
   std::vector<Expr*> expressions();
-  Expr count(Expr TiledDimension::*role) const;
+  Expr count(Expr TiledDimension::* role) const;
   std::string describe() const;
   // The place of an element of the result if its columns were its last dimension, and the inverse of that.
   Expr with_columns_last(Expr place) const;
