@@ -83,6 +83,31 @@ def test_a_gate_is_the_epilogue_of_one_product(run_on_host, models, load):
             assert_close(own, eager, rtol=0.02, atol=0.02 * eager.float().std().item())
 
 
+def test_unusual_gates_are_right(run_on_host):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = torch.nn.ModuleList(torch.nn.Linear(40, 24).half() for _ in range(12))
+
+        def forward(self, x, order):
+            y = [layer(x) for layer in self.layers]
+            shifted = torch.nn.functional.pad
+            return (
+                shifted(y[0], (1, -1), value=3) * y[1],
+                shifted(y[2], (0, 0, 1, -1), value=3) * shifted(y[3], (0, 0, 1, -1), value=2),
+                y[4][:, order] * y[5].flip(1),
+                (y[6].float() * y[7].sigmoid()).sum(0),
+                y[8].T * y[9].T,
+                (y[10].relu() * y[11]).softmax(1),
+            )
+
+    torch.manual_seed(0)
+    model, inputs = Model(), [torch.randn(70, 40).half(), torch.randperm(24)]
+    free = ({0: torch.export.Dim("rows", min=2, max=300)}, None)
+    for ours in run_on_host(model, inputs, ["specialised", "lockstep"], free, sizes=[70])[1]:
+        assert_close(ours, list(model(*inputs)), rtol=0.01, atol=0.01)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     "file", ["hard_values.py", "tiles.py", "image_layouts.py", "many_rows.py", "gates.py"]
