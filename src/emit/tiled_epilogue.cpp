@@ -99,6 +99,7 @@ class EpilogueWriter {
                            epilogue.run));
     code_.bind(epilogue.row, "row");
     code_.bind(epilogue.column, fmt::format("(column >> {})", std::countr_zero<unsigned>(epilogue.run)));
+    // A run of a single pair has no loop over lanes.
     const auto sides = std::ssize(epilogue.totals);
     for (int side = 0; side < sides; ++side) {
       code_.bind(epilogue.totals[side], sides == 1           ? "totals[lane]"
