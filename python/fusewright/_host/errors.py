@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import importlib.metadata
 import importlib.util
 import os
+import sys
 import sysconfig
 import traceback
 from collections.abc import Iterator
@@ -20,15 +22,27 @@ class HostError(Exception):
 
 @functools.cache
 def library_folders() -> tuple[str, ...]:
-    """PyTorch's is among them wherever it was installed, as by `pip install --target`."""
+    """PyTorch's is among them wherever it lies, even if nothing installed it."""
     torch = importlib.util.find_spec("torch")
     own = [Path(__file__).parents[1], *([Path(torch.origin).parents[1]] if torch and torch.origin else [])]
     standard = (sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
     return tuple(f"{folder}{os.sep}" for folder in (*own, *standard))
 
 
+@functools.cache
+def files_installed_in(folder: str) -> frozenset[str]:
+    """As by `pip install --target`. A checkout's own metadata has no RECORD."""
+    installed = (each for each in importlib.metadata.distributions(path=[folder]) if each.read_text("RECORD"))
+    return frozenset(str(file.locate()) for each in installed for file in each.files or ())
+
+
 def is_users_file(name: str) -> bool:
-    return os.path.isfile(name) and not name.startswith(library_folders()) and "site-packages" not in name
+    return (
+        os.path.isfile(name)
+        and not name.startswith(library_folders())
+        and {"site-packages", "dist-packages"}.isdisjoint(name.split(os.sep))
+        and not any(name in files_installed_in(folder) for folder in sys.path if name.startswith(folder))
+    )
 
 
 def describe(error: BaseException) -> str:

@@ -149,3 +149,22 @@ def test_a_cuda_graph_replays_it_with_new_inputs_and_weights(generated):
     new.load_state_dict(model.state_dict())
     graph.replay()
     assert_close(captured, model(*inputs), rtol=1e-4, atol=1e-4)
+
+
+def test_a_package_installed_on_the_search_path_is_not_embedded(fusewright):
+    packages = fusewright.folder / "packages"
+    (packages / "scales-1.0.dist-info").mkdir(parents=True)
+    (packages / "scales-1.0.dist-info/RECORD").write_text("scales.py,,\n")
+    (packages / "scales.py").write_text("SCALE = 3  # from the package\n")
+    (packages / "shifts.py").write_text("SHIFT = 1  # from the user\n")
+    (fusewright.folder / "model.py").write_text("""import scales, shifts, torch
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x * scales.SCALE + shifts.SHIFT
+def get_inputs():
+    return [torch.randn(8)]
+""")
+    options = ["--backend", "cpu", "--budget", 0, "--no-benchmark", "-o", "module.py"]
+    fusewright("generate", "model.py", *options, environment={"PYTHONPATH": str(packages)})
+    source = (fusewright.folder / "module.py").read_text()
+    assert "from the user" in source and "from the package" not in source
