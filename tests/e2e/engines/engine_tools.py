@@ -1,6 +1,5 @@
 import json
 import subprocess
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -55,8 +54,8 @@ class Unpacked:
 
     def __init__(self, archive, folder=None):
         self.folder = folder or archive.with_suffix("")
-        with tarfile.open(archive) as opened:
-            opened.extractall(self.folder, filter="tar")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["tar", "xzf", archive, "-C", self.folder], check=True)
         self.demo = self.folder / "bin/fusewright_inference_demo"
         self.manifest = json.loads((self.folder / "manifest.json").read_text())
 
