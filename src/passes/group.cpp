@@ -7,6 +7,7 @@
 #include "ir/printer.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
+#include "passes/masks.h"
 
 namespace fusewright {
 namespace {
@@ -59,9 +60,13 @@ std::vector<Expr> with_guarded_reads(const std::vector<Expr>& roots, const std::
   const std::unordered_map<Expr, Expr> conditions = conditions_of_use(roots);
   return Rewriter([&](Expr expr, const std::vector<Expr>& inputs) {
     if (!expr.is(Op::kRead)) return Expr();
-    const Expr inside = in_range(inputs[0], slots[expr->payload].count);
-    return rebuild(expr,
-                   {inputs[0], inside.is_constant(1) ? inputs[1] : inputs[1] & conditions.at(expr) & inside});
+    const Expr offset = inputs[0], count = slots[expr->payload].count;
+    if (in_range(offset, count).is_constant(1)) return rebuild(expr, inputs);
+    const Expr mask = inputs[1] & conditions.at(expr);
+    const auto unless_implied = [&](Expr a, Expr b) {
+      return provably_less_where(a, b, mask) ? boolean(true) : less(a, b);
+    };
+    return rebuild(expr, {offset, mask & (unless_implied(-1, offset) & unless_implied(offset, count))});
   })(roots);
 }
 

@@ -4,8 +4,34 @@
 #include <numeric>
 
 #include "ir/arithmetic.h"
+#include "ir/polynomial.h"
 
 namespace fusewright {
+namespace {
+
+// For a comparison of indices, an index that is not negative where it holds.
+std::optional<Expr> slack_of(Expr condition) {
+  const Expr comparison = condition.is(Op::kNot) ? condition[0] : condition;
+  // Arithmetic on data may wrap round.
+  const bool is_data = comparison->reads_memory || comparison->has_variable;
+  if (!comparison.is(Op::kLess) || comparison[0]->dtype != DType::kIndex || is_data) return std::nullopt;
+  return condition.is(Op::kNot) ? comparison[0] - comparison[1] : comparison[1] - comparison[0] - 1;
+}
+
+// Adding slack gives an upper bound, whose range is tighter if a term cancels.
+Expr tightened(Expr bound, Expr slack) {
+  Expr best = bound;
+  for (const Term& own : Polynomial(bound).terms) {
+    for (const Term& other : Polynomial(slack).terms) {
+      const int64_t times = -own.coefficient / other.coefficient;
+      if (own.monomial != other.monomial || times <= 0) continue;
+      if (const Expr raised = bound + slack * times; raised->range.high < best->range.high) best = raised;
+    }
+  }
+  return best;
+}
+
+}  // namespace
 
 Masked split_mask(Expr expr) {
   Expr mask = boolean(true);
@@ -27,6 +53,16 @@ void add_conjuncts(Expr condition, std::vector<Expr>& conditions) {
 
 Expr all_of(const std::vector<Expr>& conditions) {
   return std::accumulate(conditions.begin(), conditions.end(), boolean(true), std::bit_and());
+}
+
+bool provably_less_where(Expr a, Expr b, Expr condition) {
+  std::vector<Expr> conditions;
+  add_conjuncts(condition, conditions);
+  Expr bound = a - b;
+  for (const Expr each : conditions) {
+    if (const std::optional<Expr> slack = slack_of(each)) bound = tightened(bound, *slack);
+  }
+  return provably_less(bound, 0);
 }
 
 }  // namespace fusewright

@@ -18,4 +18,7 @@ Masked split_mask(Expr expr);
 void add_conjuncts(Expr condition, std::vector<Expr>& conditions);
 Expr all_of(const std::vector<Expr>& conditions);
 
+// Whether one index is less than another wherever `condition` holds. It may fail to see that it is.
+bool provably_less_where(Expr a, Expr b, Expr condition);
+
 }  // namespace fusewright

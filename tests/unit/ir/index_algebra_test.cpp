@@ -7,6 +7,7 @@
 #include "ir/printer.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
+#include "passes/masks.h"
 
 namespace fusewright {
 namespace {
@@ -73,6 +74,27 @@ TEST(IndexAlgebra, AgreesWithEnumeration) {
       ASSERT_TRUE((Interval{expected, expected}.within(twin.expr->range))) << to_string(twin.expr);
     }
   }
+}
+
+TEST(IndexAlgebra, WhatAMaskImpliesHoldsWhereverTheMaskDoes) {
+  std::mt19937 random(3);
+  const Expr size = symbol(0, {1, 3});
+  const std::vector<Expr> leaves = {axis(0, 4), axis(1, 6), axis(2, size * 2), size};
+  int proofs_by_mask = 0;
+  for (int trial = 0; trial < 600; ++trial) {
+    const Twin row = random_index(random, leaves, trial % 3), column = random_index(random, leaves, 1);
+    const auto width = static_cast<int64_t>(2 + random() % 6), limit = static_cast<int64_t>(random() % 40);
+    const Expr offset = row.expr * width + column.expr;
+    if (!provably_less_where(offset, limit, in_range(row.expr, 3) & in_range(column.expr, width))) continue;
+    proofs_by_mask += offset->range.high >= limit;
+    for (int64_t flat = 0; flat < 4 * 6 * 6 * 3; ++flat) {
+      const Point point = {flat % 4, flat / 4 % 6, flat / 24 % 6, flat / 144 + 1};
+      const int64_t y = row.value(point), x = column.value(point);
+      if (point[2] >= 2 * point[3] || y < 0 || y >= 3 || x < 0 || x >= width) continue;
+      ASSERT_LT(y * width + x, limit) << to_string(offset);
+    }
+  }
+  EXPECT_GT(proofs_by_mask, 100);
 }
 
 TEST(IndexAlgebra, AReshapeAndItsInverseCancel) {
