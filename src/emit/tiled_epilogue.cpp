@@ -33,9 +33,16 @@ class EpilogueWriter {
 
   void write_unscaling(const ScaledGuard& guard) {
     write_function("is_used = [](int row)", {{guard.row, "row"}}, guard.is_used);
-    write_function("scale_of = [=](int column)", {{guard.column, "column"}}, guard.scale);
-    code_.line("if (unscale_and_doubt<Tiling>(sums, {:.1f}f, is_used, scale_of)) *{} = 1;",
-               guard.smallest_sure, code_.pointer(guard.doubt.slot));
+    code_.line("if (has_doubts<Tiling>(sums, {:.1f}f, is_used)) *{} = 1;", guard.smallest_sure,
+               code_.pointer(guard.doubt.slot));
+    const Expr total = code_.fresh_variable(DType::kF32);
+    write_change("unscaled", guard.column, total, total * guard.scale);
+  }
+
+  void write_change(const char* name, Expr column, Expr total, Expr changed) {
+    write_function(fmt::format("{} = [=](int column, {} total)", name, sum_type_),
+                   {{column, "column"}, {total, "total"}}, changed);
+    code_.line("change_sums<Tiling>(sums, {});", name);
   }
 
   void write_unscaling(const RegisterEpilogue& epilogue, const SplitGuard& guard) {
@@ -121,6 +128,8 @@ class EpilogueWriter {
   }
 
   void write_finish(const SharedEpilogue& epilogue) {
+    if (epilogue.head != epilogue.total)
+      write_change("head", epilogue.any_column, epilogue.total, epilogue.head);
     write_function("place_of = [](int row, int column_tile)",
                    {{epilogue.row, "row"}, {epilogue.column_tile, "column_tile"}}, epilogue.place);
     const int totals = static_cast<int>(context_.slots.size()) - 1;
@@ -147,7 +156,7 @@ class EpilogueWriter {
     const int64_t together = ceil_divide(pixels, grid.across * batches);
     code_.line("#pragma unroll 1");
     code_.open(fmt::format("for (int first = 0; first < {}; first += {})", pixels, grid.across * together));
-    code_.line("#pragma unroll {}", std::max<int64_t>(1, wanted / together));
+    code_.line("#pragma unroll {}", std::max<int64_t>(1, epilogue.cells_at_once / together));
     code_.open(fmt::format("for (int turn = 0; turn < {}; ++turn)", ceil_divide(columns, grid.down)));
     code_.line("const int column = {};",
                grid.down == 1 ? "turn" : fmt::format("turn * {} + thread / {}", grid.down, grid.across));

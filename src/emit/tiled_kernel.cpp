@@ -2,14 +2,12 @@
 // cuda/device/tiled.cuh.
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/text.h"
 #include "emit/c_syntax.h"
 #include "emit/kernel.h"
-#include "emit/lane_loop.h"
-#include "emit/thread_grid.h"
 #include "emit/tiled_epilogue.h"
+#include "emit/tiled_operand.h"
 #include "ir/arithmetic.h"
 #include "ir/interval.h"
 #include "ir/shape.h"
@@ -17,8 +15,6 @@
 
 namespace fusewright {
 namespace {
-
-constexpr int kMostValuesInFlight = 40;  // For a thread that computes an operand.
 
 class TiledKernelWriter {
  public:
@@ -88,7 +84,7 @@ class TiledKernelWriter {
                                  tiles * schedule_.columns / 2 + fragments + 72 > evenly;
     CodeWriter code(slots_);
     code.line("using Element = {};",
-              program_.arithmetic == Arithmetic::kTf32 ? "tf32" : storage_type(program_.operand_type));
+              program_.operand_type == DType::kF32 ? "tf32" : storage_type(program_.operand_type));
     code.line("using Sum = {};", sum_type_);
     code.line(
         "static constexpr bool kIsSplit = {}, kIsSpecialised = {}, kLeftIsStaged = {}, kRightIsStaged = {};",
@@ -118,7 +114,8 @@ class TiledKernelWriter {
               program_.in_registers ? program_.in_registers->run : 2, schedule_.piece_columns,
               layout.totals_pitch, layout.totals_offset(schedule_));
     code.line("static constexpr int kBarriersOffset = {};", layout.barriers_offset(schedule_));
-    code.line("static constexpr bool kOnlyCopies = {};",
+    code.line("static constexpr bool kLeftIsComputed = {}, kRightIsComputed = {}, kOnlyCopies = {};",
+              is_computed(program_.left), is_computed(program_.right),
               !is_computed(program_.left) && !is_computed(program_.right) && layout.zeros < 0);
     code.line("static constexpr int kLoaderRegisters = {}, kMultiplierRegisters = {};",
               moves_registers ? loading : 0, moves_registers ? multiplying : 0);
@@ -182,22 +179,6 @@ class TiledKernelWriter {
     code_.close(";");
   }
 
-  // Opens a loop in which `counter` takes this thread's values. Threads past its end repeat the last.
-  void open_share(Expr counter, const std::string& name, int threads, const std::string& own, int first_turn,
-                  int end_turn) {
-    code_.line("#pragma unroll");
-    code_.open(
-        fmt::format("for (int {0}_turn = {1}; {0}_turn < {2}; ++{0}_turn)", name, first_turn, end_turn));
-    const std::string place =
-        threads == 1 ? name + "_turn" : fmt::format("{}_turn * {} + {}", name, threads, own);
-    const bool overshoots = end_turn * threads > extent_of(counter);
-    code_.line("const bool has_{} = {};", name,
-               overshoots ? fmt::format("{} < {}", place, extent_of(counter)) : "true");
-    code_.line("const int {} = {};", name,
-               overshoots ? fmt::format("has_{} ? {} : {}", name, place, extent_of(counter) - 1) : place);
-    code_.bind(counter, name);
-  }
-
   void write_operand(const char* name, const TileOperand& operand, int zeros) {
     if (operand.loading == Loading::kMapped) return write_mapped(name, operand, *program_.mapped);
     if (operand.loading == Loading::kStaged) {
@@ -205,68 +186,10 @@ class TiledKernelWriter {
       code_.line("return &{}[{}];", code_.pointer(operand.element->payload), code_.value(operand.element[0]));
       return code_.close(";");
     }
-    open_function(name, ", int stage, char* to, int thread");
-    const int threads = schedule_.is_specialised ? 128 : 128 * schedule_.warpgroups;
-    const int chunks = extent_of(operand.chunk);
-    const int positions = extent_of(operand.position);
-    const int chunk_threads = operand.along_depth ? std::gcd(schedule_.chunks, 16)
-                                                  : ThreadGrid::over(threads, positions, chunks, 32).down;
-    const int position_threads = threads / chunk_threads;
-    const std::string own_chunk = operand.along_depth ? fmt::format("thread % {}", chunk_threads)
-                                                      : fmt::format("thread / {}", position_threads);
-    const std::string own_position = operand.along_depth ? fmt::format("thread / {}", chunk_threads)
-                                                         : fmt::format("thread % {}", position_threads);
-    const auto chunk_turns = static_cast<int>(ceil_divide(chunks, chunk_threads));
-    const auto position_turns = static_cast<int>(ceil_divide(positions, position_threads));
-    const auto for_each_item = [&](int first, int end, const std::function<void()>& body) {
-      open_share(operand.position, "position", position_threads, own_position, first, end);
-      open_share(operand.chunk, "chunk", chunk_threads, own_chunk, 0, chunk_turns);
-      body();
-      code_.close();
-      code_.close();
-    };
-    const std::string place =
-        operand.layout.in_panels
-            ? fmt::format("to + 16 * (chunk / 8 * {} + position * 8 + ((chunk ^ position) & 7))",
-                          8 * operand.layout.pitch)
-            : fmt::format("to + 16 * (chunk * {} + position)", operand.layout.pitch);
-    const int lanes = extent_of(program_.lane);
-    const int together = operand.loading == Loading::kCopied
-                             ? position_turns
-                             : std::max(1, kMostValuesInFlight / (chunk_turns * lanes));
-    const auto batch = static_cast<int>(ceil_divide(position_turns, ceil_divide(position_turns, together)));
-    for (int first = 0; first < position_turns; first += batch) {
-      const int end = std::min(first + batch, position_turns);
-      if (operand.loading == Loading::kCopied) {
-        for_each_item(first, end, [&] {
-          const std::vector<std::string> texts =
-              code_.values({select(operand.element[1], operand.element[0], 0), operand.element[1]});
-          code_.line("if (has_position && has_chunk) copy_or_clear({}, &{}[{}], {});", place,
-                     code_.pointer(operand.element->payload), texts[0], texts[1]);
-        });
-        continue;
-      }
-      // All the loads come first, so that they wait together.
-      const std::string values = code_.fresh("values");
-      const std::string own = fmt::format("{}[position_turn - {}][chunk_turn]", values, first);
-      code_.line("{} {}[{}][{}][{}];", sum_type_, values, end - first, chunk_turns, lanes);
-      for_each_item(first, end, [&] {
-        LaneLoop(code_, context_, program_.lane)
-            .write({operand.element}, {}, [&](const std::vector<std::string>& texts) {
-              code_.line("{}[lane] = {};", own, texts[0]);
-            });
-      });
-      for_each_item(first, end, [&] {
-        code_.line("if (has_position && has_chunk) store_operand<Tiling, {}>({}, {});",
-                   16 * chunks * operand.layout.pitch, place, own);
-      });
-    }
-    if (zeros >= 0) {
-      code_.open(
-          fmt::format("for (int position = thread; position < {}; position += {})", positions, threads));
-      code_.line("store_lanes(reinterpret_cast<u32*>(to) + 4 * ({} + position), Lanes<u32, 4>{{}});", zeros);
-      code_.close();
-    }
+    open_function(name, operand.loading == Loading::kCopied
+                            ? ", int stage, char* to, int thread"
+                            : ", int stage, char* to, int thread, bool is_wanted, auto meanwhile");
+    write_tiled_operand(code_, context_, program_, operand, zeros);
     code_.close(";");
   }
 

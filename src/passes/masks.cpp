@@ -5,6 +5,7 @@
 
 #include "ir/arithmetic.h"
 #include "ir/polynomial.h"
+#include "ir/rewrite.h"
 
 namespace fusewright {
 namespace {
@@ -53,6 +54,19 @@ void add_conjuncts(Expr condition, std::vector<Expr>& conditions) {
 
 Expr all_of(const std::vector<Expr>& conditions) {
   return std::accumulate(conditions.begin(), conditions.end(), boolean(true), std::bit_and());
+}
+
+Expr without_repeated_masks(Expr expr) {
+  return Rewriter([](Expr original, const std::vector<Expr>& inputs) {
+    if (!original.is(Op::kSelect)) return Expr();
+    const auto [mask, value] = split_mask(rebuild(original, inputs));
+    if (!value.is(Op::kRead)) return Expr();
+    std::vector<Expr> conditions;
+    add_conjuncts(value[1], conditions);
+    const size_t own = conditions.size();
+    add_conjuncts(mask, conditions);
+    return conditions.size() == own ? value : Expr();
+  })(expr);
 }
 
 bool provably_less_where(Expr a, Expr b, Expr condition) {

@@ -18,6 +18,9 @@ Masked split_mask(Expr expr);
 void add_conjuncts(Expr condition, std::vector<Expr>& conditions);
 Expr all_of(const std::vector<Expr>& conditions);
 
+// Drops each select between zero and a read that is already zero there.
+Expr without_repeated_masks(Expr expr);
+
 // Whether one index is less than another wherever `condition` holds. It may fail to see that it is.
 bool provably_less_where(Expr a, Expr b, Expr condition);
 

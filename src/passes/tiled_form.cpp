@@ -184,7 +184,11 @@ Expr TiledForm::from_columns_last(Expr place) const {
 
 Expr TiledForm::rounded(Expr factor) const {
   if (arithmetic == Arithmetic::kSplit || !is_float(operand_type)) return factor;
-  if (arithmetic == Arithmetic::kNarrow) return cast(factor, operand_type);
+  return as_operand(factor);
+}
+
+Expr TiledForm::as_operand(Expr factor) const {
+  if (operand_type != DType::kF32) return cast(factor, operand_type);
   const Expr bits = (to_bits(factor, DType::kF32, DType::kU32) + 0x1000) & integer(0xffffe000, DType::kU32);
   return select(is_nan(factor), factor, from_bits(bits, DType::kF32));
 }

@@ -53,7 +53,7 @@ enum class Arithmetic {
   kTf32,
   kScaled,  // In place of TF32, a factor is scaled into float16, which has the same digits and twice the
             // rate.
-  kSplit,   // A float32 factor is scaled, and becomes the sum of two float16 ones.
+  kSplit,   // A float32 factor is scaled, and becomes the sum of two in float16 or TF32.
 };
 
 struct TiledForm {
@@ -80,6 +80,7 @@ struct TiledForm {
   Expr from_columns_last(Expr place) const;
   // A factor as the tensor cores see it, unless it is split.
   Expr rounded(Expr factor) const;
+  Expr as_operand(Expr factor) const;  // Even if it is.
 };
 
 // Sets the arithmetic and the operands' type from the factors. False if tensor cores would lose accuracy.

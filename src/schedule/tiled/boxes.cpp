@@ -4,7 +4,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "ir/arithmetic.h"
 #include "ir/interval.h"
+#include "ir/polynomial.h"
 
 namespace fusewright {
 namespace {
@@ -83,6 +85,25 @@ double store_efficiency(const TiledProblem& problem, const std::vector<int>& box
   // Where two blocks write parts of one sector, the memory has to read it.
   const double lost = run % 8 == 0 && line % 8 == 0 ? 8 : 64;
   return static_cast<double>(run) / (static_cast<double>(run) + lost);
+}
+
+bool warps_store_whole_sectors(const TiledProblem& problem, const TiledSchedule& schedule) {
+  if (!problem.stores_runs_of_rows) return true;
+  const RowGroup& last = problem.row_groups.back();
+  const std::vector<TiledDimension>& dimensions = problem.form.dimensions;
+  Expr line = 1;
+  for (size_t each = dimensions.size(); each-- > last.members[0] && dimensions[each].columns == 1;) {
+    if (dimensions[each].phases() > 1) break;
+    line = line * problem.form.shape[each];
+  }
+  const bool has_one_line =
+      std::ranges::all_of(schedule.box.begin(), schedule.box.end() - 1, [](int size) { return size == 1; });
+  const auto is_float32 = [&](const Store& store) {
+    return size_of(problem.group.slots[store.slot].dtype) == 4;
+  };
+  return divide_exactly(line, 8) && schedule.box.back() % 8 == 0 && schedule.parts == 1 &&
+         (schedule.in_patches || has_one_line || last.reach() % 8 == 0) &&
+         std::ranges::all_of(problem.group.stores_from_tile(), is_float32);
 }
 
 std::vector<int> best_box(const TiledProblem& problem, int rows, bool in_patches) {

@@ -7,9 +7,11 @@
 #include "ir/interval.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
+#include "passes/masks.h"
 #include "schedule/sweeps.h"
 #include "schedule/tiled/coded_weights.h"
 #include "schedule/tiled/epilogues.h"
+#include "schedule/tiled/estimates.h"
 #include "schedule/tiled/helpers.h"
 
 namespace fusewright {
@@ -17,6 +19,8 @@ namespace {
 
 // The least float16. It is added to each scaled element but zero, so that none is rounded away.
 constexpr double kLeastHalf = 0x1p-24;
+// Makes even the low half of a subnormal number a normal one.
+constexpr double kScaleOfTf32Halves = 0x1p-24;
 constexpr int64_t kMostPrefetchedBytes = 8 << 20;
 constexpr int64_t kBytesOfTensorMap = 128;
 
@@ -73,6 +77,7 @@ class TiledBuilder {
       program.condition = is_raised(*flag_slot);
     }
     program.adds_apart = problem_.adds_apart;
+    program.values_in_flight = values_in_flight(problem_, schedule_);
     if (form_.coded) program.coded = code_table(problem_, helpers_);
     if (schedule_.maps()) program.mapped = mapped_matrix(program.blocks);
     program.left = left_operand();
@@ -133,10 +138,16 @@ class TiledBuilder {
 
   Scales measured(const FactorTraits& traits, Expr count,
                   const std::function<Expr(Expr line, Expr k)>& factor) {
+    if (!problem_.measures) return {0, real(kScaleOfTf32Halves, DType::kF32)};
     const Expr line = axis(kPositionAxis, count);
     const Expr depth = problem_.variants == 1 ? tile_.depth() : Expr(problem_.deepest);
     return {line, helpers_.measure(traits, {tile_.batch, tile_.variant, line}, depth,
                                    std::bind_front(factor, line))};
+  }
+
+  // Rows that only pad the tile multiply whatever lies in shared memory.
+  Expr is_used(Expr row) const {
+    return all_within(tile_.in_box(row), {schedule_.box.begin(), schedule_.box.end()});
   }
 
   ScaledGuard scaled_guard(int flag_slot) {
@@ -144,22 +155,20 @@ class TiledBuilder {
     const Expr line = axis(kPositionAxis, form_.count(&TiledDimension::columns));
     column_scales_ = {line, helpers_.measure(problem_.right, {tile_.batch, line}, tile_.rights_in_column(),
                                              [&](Expr k) { return tile_.any_right(line, k); })};
-    ScaledGuard guard{.row = axis(kTileRowAxis, schedule_.rows()),
-                      .is_used = boolean(true),
+    const Expr row = axis(kTileRowAxis, schedule_.rows());
+    ScaledGuard guard{.row = row,
+                      .is_used = is_used(row),
                       .column = axis(kTileColumnAxis, schedule_.columns),
                       // A sum's error from elements that lost digits is at most about 2^-11 of this.
                       .smallest_sure = 4 * std::sqrt(problem_.deepest * std::ssize(problem_.taps[0]) + 1),
                       .doubt = {flag_slot, 0, integer(1, DType::kI32)}};
-    const Index in_box = tile_.in_box(guard.row);
-    for (size_t each = 0; each < in_box.size(); ++each)
-      guard.is_used = guard.is_used & less(in_box[each], schedule_.box[each]);
     guard.scale = row_scales_->scale * math("fabs", column_scales_->at(tile_.column_at(guard.column)));
     return guard;
   }
 
   // Staging has time to see that no element is rounded away. Triangular and sparse operands need that.
   bool has_exact_zeros() const {
-    return schedule_.left == Loading::kStaged && schedule_.right == Loading::kStaged;
+    return problem_.measures && schedule_.left == Loading::kStaged && schedule_.right == Loading::kStaged;
   }
 
   Expr scaled(Expr element, Expr scale) const {
@@ -181,8 +190,10 @@ class TiledBuilder {
     const Expr k = axis(kTermAxis, extents_of_axes({tile_.stage})[0] * (schedule_.chunks * problem_.lanes));
     const Expr term = tile_.left_at({row}, {}, tile_.first_depth() + k) *
                       tile_.right_at(column, {}, tile_.first_depth() + k);
-    return {row_scales_->at(row), column_scales_->at(column), with_guarded_reads({term}, candidate_.slots)[0],
-            k, has_exact_zeros()};
+    Expr row_scale = row_scales_->at(row);
+    if (!problem_.measures) row_scale = select(is_used(epilogue.row), -row_scale, row_scale);
+    return {row_scale, column_scales_->at(column), with_guarded_reads({term}, candidate_.slots)[0], k,
+            has_exact_zeros()};
   }
 
   Expr depth_at(Expr chunk) const {
@@ -274,7 +285,7 @@ class TiledBuilder {
       const Expr access = uncast(first.value);
       operand.element = rebuild(access, {access[0], first.mask});
     }
-    operand.element = with_guarded_reads({operand.element}, candidate_.slots)[0];
+    operand.element = without_repeated_masks(with_guarded_reads({operand.element}, candidate_.slots)[0]);
     return operand;
   }
 
@@ -287,13 +298,12 @@ class TiledBuilder {
                           element_count(extents_of_axes(outer)) * (operand.layout.units * problem_.lanes));
     const Expr offset =
         first + (operand.chunk * operand.layout.pitch + operand.position) * problem_.lanes + lane_;
-    Sweeps sweeps{.stores = {{slot, offset,
-                              form_.arithmetic == Arithmetic::kTf32 ? form_.rounded(operand.element)
-                                                                    : operand.element}}};
+    const Expr high = form_.as_operand(operand.element);
+    Sweeps sweeps{.stores = {{slot, offset, form_.operand_type == DType::kF32 ? high : operand.element}}};
     if (problem_.pieces == 2) {
       sweeps.stores.push_back(
           {slot, offset + extents_of_axes({operand.chunk})[0] * (operand.layout.pitch * problem_.lanes),
-           operand.element - cast(operand.element, form_.operand_type)});
+           form_.as_operand(operand.element - high)});
     }
     const Index order =
         concatenated(outer, traits.along_depth ? Index{operand.position, operand.chunk, lane_}

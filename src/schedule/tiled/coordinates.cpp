@@ -20,6 +20,12 @@ Shape extents_of_axes(const Index& axes) {
   return extents;
 }
 
+Expr all_within(const Index& index, const Shape& shape) {
+  Expr inside = boolean(true);
+  for (size_t each = 0; each < index.size(); ++each) inside = inside & less(index[each], shape[each]);
+  return inside;
+}
+
 Expr looked_up(const std::vector<int>& table, Expr index) {
   const int slope = table.size() > 1 ? table[1] - table[0] : 0;
   const auto is_uneven = [&](int a, int b) { return b - a != slope; };

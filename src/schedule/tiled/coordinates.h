@@ -7,6 +7,7 @@
 namespace fusewright {
 
 Shape extents_of_axes(const Index& axes);
+Expr all_within(const Index& index, const Shape& shape);
 
 // The entry of a table at an index.
 Expr looked_up(const std::vector<int>& table, Expr index);

@@ -12,12 +12,7 @@ namespace fusewright {
 namespace {
 
 constexpr int kFirstCellAxis = 48;
-
-Expr all_within(const Index& index, const Shape& shape) {
-  Expr inside = boolean(true);
-  for (size_t each = 0; each < index.size(); ++each) inside = inside & less(index[each], shape[each]);
-  return inside;
-}
+constexpr int64_t kMostOperationsOfHead = 48;  // Its code is repeated for each of a thread's sums.
 
 Expr rows_within(const TiledProblem& problem, const Index& index, const Shape& shape) {
   Expr inside = boolean(true);
@@ -107,6 +102,28 @@ std::vector<Expr> put_at_cell(Sweeps& results, const Group& group, const Index& 
                 expr->stored);
   }));
   return sums;
+}
+
+// The largest part of `values` through which they use the sum, and which is the same function in every row.
+Expr head_of(const std::vector<Expr>& values, const Group& group) {
+  const TiledForm& form = *group.tiled;
+  const Expr total = group.sweeps.reductions[0].results[0];
+  const Index axes = axes_over(form.shape, kFirstCellAxis);
+  uint64_t row_axes = 0;
+  for (size_t each = 0; each < axes.size(); ++each)
+    row_axes |= form.dimensions[each].is_row() ? axes[each]->axes : 0;
+  Rewriter at_axes;
+  at_axes.replace(group.sweeps.row(), flatten(axes, form.shape));
+  const Expr stand_in = variable(total->payload + 1, total->dtype);
+  Expr head = total;
+  for (const Expr part : post_order(values)) {
+    if (!part->has_variable || part->dtype != total->dtype || (at_axes(part)->axes & row_axes) != 0 ||
+        operation_count({&part, 1}) > kMostOperationsOfHead)
+      continue;
+    const std::vector<Expr> rest = Rewriter().replace(part, stand_in)(values);
+    if (std::ranges::count(find_all(Op::kVariable, rest), total) == 0) head = part;
+  }
+  return head;
 }
 
 }  // namespace
@@ -209,8 +226,16 @@ SharedEpilogue epilogue_in_shared(const TiledProblem& problem, const TiledSchedu
   epilogue.column_is_inside = less(column / problem.cell_columns, columns / problem.cell_columns);
 
   const Index axes = axes_over(cells, kFirstCellAxis);
-  const Expr total = product.reductions[0].results[0];
-  // Gives the group's row and sum at an element of the cell.
+  Sweeps& sweeps = epilogue.sweeps = further ? further->sweeps : Sweeps{};
+  sweeps.stores = with_operand_of_summary(problem.group, stores);
+  const Expr head =
+      head_of((further ? Sweeps{.stores = product.stores} : sweeps).expressions(), problem.group);
+  epilogue.total = product.reductions[0].results[0];
+  epilogue.any_column = axis(kTileColumnAxis, schedule.columns);
+  const Index any_row = axes_over(form.shape, kFirstCellAxis);
+  epilogue.head = substitute(substitute(head, product.row(), flatten(any_row, form.shape)), any_row,
+                             tile.subscripts({}, tile.column_at(epilogue.any_column)));
+  // Gives the group's row and head at an element of the cell.
   const auto at_element = [&](const Index& within) {
     Index index = within;
     Index in_tile = corner;
@@ -221,14 +246,12 @@ SharedEpilogue epilogue_in_shared(const TiledProblem& problem, const TiledSchedu
     }
     for (size_t each = 0; each < in_tile.size(); ++each)
       in_tile[each] = in_tile[each] + within[problem.row_groups[each].members[0]];
-    const Expr sum = read(kTotalsSlot, total->dtype,
+    const Expr sum = read(kTotalsSlot, head->dtype,
                           own_column * layout.totals_pitch + flatten(in_tile, pixels), boolean(true));
     Rewriter rewriter;
-    rewriter.replace(product.row(), flatten(index, form.shape)).replace(total, sum);
+    rewriter.replace(product.row(), flatten(index, form.shape)).replace(head, sum);
     return rewriter;
   };
-  Sweeps& sweeps = epilogue.sweeps = further ? further->sweeps : Sweeps{};
-  sweeps.stores = with_operand_of_summary(problem.group, stores);
   if (further) {
     sweeps.rewrite(Rewriter().replace(sweeps.row(), flatten(axes, cells)));
     sweeps.rewrite(Rewriter([&](Expr expr, const std::vector<Expr>&) {
@@ -243,6 +266,7 @@ SharedEpilogue epilogue_in_shared(const TiledProblem& problem, const TiledSchedu
   sweeps.rewrite(Rewriter().replace(any_cell_column, column / problem.cell_columns));
   const int64_t work = operation_count(sweeps.expressions()) * sweeps.columns->range.high;
   epilogue.pixels_at_once = work < 40 ? 8 : work < 200 ? 4 : 1;
+  epilogue.cells_at_once = epilogue.pixels_at_once * (work < 20 ? 4 : 1);
   if (!problem.group.summary) return epilogue;
 
   const Expr share = axis(kShareAxis, ceil_div(element_count(cells_in_box), 32 * epilogue.pixels_at_once));

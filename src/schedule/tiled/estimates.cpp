@@ -34,20 +34,22 @@ struct OperandCost {
     const double scattering = loading == Loading::kCopied && !layout.in_panels ? 2.5 : 1;
     const bool is_computed = loading == Loading::kComputed;
     const double per_element = traits.along_depth ? 3 : 5;
-    const bool is_halved = is_computed && problem.form.arithmetic == Arithmetic::kScaled;
-    cache_bytes += chunks * 16 * (is_halved ? 2 : problem.pieces) * (is_computed ? 1.2 : scattering);
-    instructions += comes_whole(loading) ? 0
-                    : is_computed        ? chunks * problem.lanes *
-                                        (per_element + (problem.form.operand_type == DType::kF16 ? 2 : 0) +
-                                         static_cast<double>(traits.operations))
-                                  : chunks * 10;
+    const int source_bytes = problem.form.arithmetic == Arithmetic::kNarrow ? 16 : 4 * problem.lanes;
+    cache_bytes += chunks * (is_computed ? 1.2 * source_bytes : 16 * problem.pieces * scattering);
+    instructions +=
+        comes_whole(loading) ? 0
+        : is_computed
+            ? chunks * problem.lanes *
+                  (per_element + (problem.form.operand_type == DType::kF16 || problem.pieces == 2 ? 2 : 0) +
+                   static_cast<double>(traits.operations))
+            : chunks * 10;
   }
 };
 
 double helper_microseconds(const TiledProblem& problem, Loading loading, const FactorTraits& traits,
                            double staged_bytes, const Target& target) {
   if (traits.is_fixed) return 0;
-  const double measuring = problem.pieces == 2 ? target.launch_us + target.microseconds(traits.bytes, 0) : 0;
+  const double measuring = problem.measures ? target.launch_us + target.microseconds(traits.bytes, 0) : 0;
   return measuring + (loading == Loading::kStaged
                           ? target.launch_us + target.microseconds(traits.bytes + staged_bytes, 0)
                           : 0);
@@ -73,6 +75,15 @@ int sum_registers(const TiledProblem& problem, const TiledSchedule& schedule) {
   const int spare_tiles = !problem.adds_apart ? 0 : schedule.is_hopper ? 1 : schedule.row_tiles;
   const int fragments = problem.form.coded ? 32 * schedule.row_tiles : 0;
   return (schedule.row_tiles + spare_tiles) * problem.column_tiles * schedule.columns / 2 + fragments;
+}
+
+int values_in_flight(const TiledProblem& problem, const TiledSchedule& schedule) {
+  const int registers = schedule.is_specialised
+                            ? loader_registers(schedule)
+                            : kRegistersOfProcessor / (128 * schedule.warpgroups * schedule.resident_blocks) -
+                                  sum_registers(problem, schedule);
+  const int for_fragments = schedule.is_hopper ? 0 : 4 * schedule.row_tiles + 4;
+  return std::clamp(std::min(registers, 250 - sum_registers(problem, schedule)) - for_fragments - 24, 16, 64);
 }
 
 int64_t tile_count(const TiledProblem& problem, const TiledSchedule& schedule) {
@@ -158,7 +169,11 @@ double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule
                             static_cast<double>(problem.form.count(&TiledDimension::batches)->range.high);
   const double adding =
       schedule.parts > 1 ? target.launch_us + target.microseconds(8 * elements * schedule.parts, 0) : 0;
-  const double traffic = problem.left.bytes + problem.right.bytes + stored * elements / efficiency;
+  const auto read_bytes = [&](Loading loading, const FactorTraits& traits) {
+    return traits.bytes * (loading == Loading::kStaged && problem.pieces == 2 && !problem.measures ? 2 : 1);
+  };
+  const double traffic = read_bytes(schedule.left, problem.left) + read_bytes(schedule.right, problem.right) +
+                         stored * elements / efficiency;
   const double through_cache =
       in_turn * (stages * loads.cache_bytes + results * stored) / cache_bytes_per_clock;
   return overlapped(std::max(in_turn * tile, through_cache) / kClocksPerMicrosecond,

@@ -97,6 +97,7 @@ TiledProblem::TiledProblem(const Group& whole, int halo_dimensions)
       right(traits_of(form.right, whole, &TiledDimension::columns)),
       lanes(16 / size_of(form.operand_type)),
       pieces(form.arithmetic == Arithmetic::kSplit ? 2 : 1),
+      measures(pieces == 2 && form.operand_type == DType::kF16),
       adds_apart(pieces == 2 || (is_float(form.operand_type) && size_of(form.operand_type) == 1)),
       columns(form.count(&TiledDimension::columns)->range.high),
       deepest(max_elements(form.reduced)),

@@ -83,6 +83,7 @@ struct TiledProblem {
   std::vector<size_t> outer_windows;
   int lanes;        // In a chunk.
   int pieces;       // Of each factor.
+  bool measures;    // Each row and column needs a scale that suits its own elements.
   bool adds_apart;  // Each stage's sums are added to the others outside the tensor cores.
   int variants = 1;
   int planes = 1;

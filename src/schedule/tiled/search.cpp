@@ -24,15 +24,14 @@ constexpr std::array kInstructionColumns = {8, 16, 24, 32, 48, 64, 80, 96, 112, 
 constexpr int kMostStages = 8;
 constexpr int kMostRowsOfPanel = 256;
 constexpr size_t kMostSteps = 96;
-constexpr int kRegistersOfProcessor = 65536;
 constexpr int kReservedSharedBytes = 1024;  // For each block.
 constexpr int kUsualTotalsBytes = 36 << 10;
 
-std::string name_of(const TiledSchedule& schedule) {
+std::string name_of(const TiledProblem& problem, const TiledSchedule& schedule) {
   const auto loading = [](Loading how) {
     return std::array{"staged", "copied", "computed", "mapped"}[static_cast<int>(how)];
   };
-  return fmt::format("tiled {} {}x{}x{} chunks={} stages={} blocks={} {}/{}{}{}",
+  return fmt::format("tiled {} {}x{}x{} chunks={} stages={} blocks={} {}/{}{}{}{}",
                      schedule.is_specialised ? "specialised"
                      : schedule.is_hopper    ? "lockstep"
                                              : "mma",
@@ -44,7 +43,11 @@ std::string name_of(const TiledSchedule& schedule) {
                          : fmt::format(" {}={} halos={}", schedule.in_patches ? "patches" : "box",
                                        join(schedule.box, "x", [](int size) { return std::to_string(size); }),
                                        schedule.halo_dimensions),
-                     schedule.parts > 1 ? fmt::format(" parts={}", schedule.parts) : "");
+                     schedule.parts > 1 ? fmt::format(" parts={}", schedule.parts) : "",
+                     schedule.piece_columns == 0 && !problem.form.columns_are_neighbours &&
+                             problem.pieces == 1 && !problem.form.coded
+                         ? " direct"
+                         : "");
 }
 
 // Goes through the knobs one after another, and keeps the best schedule of each family.
@@ -158,15 +161,17 @@ class TiledSearch {
           continue;
         schedule_.parts = static_cast<int>(ceil_divide(stages, ceil_divide(stages, parts)));
         const TiledLayout layout(problem_, schedule_);
-        if (layout.steps.size() * schedule_.row_tiles <= kMostSteps)
-          choose_pipeline(layout, ceil_divide(stages, parts));
+        if (layout.steps.size() * schedule_.row_tiles > kMostSteps) continue;
+        const bool must = problem_.form.columns_are_neighbours || problem_.pieces == 2;
+        if (!must) choose_pipeline(layout, ceil_divide(stages, parts), false);
+        if (must || (!problem_.group.epilogue && warps_store_whole_sectors(problem_, schedule_)))
+          choose_pipeline(layout, ceil_divide(stages, parts), true);
       }
     }
   }
 
   // The widest piece that fits the room, or else the narrowest that holds whole cells.
   int piece_columns(const TiledLayout& layout, int room) const {
-    if (problem_.form.columns_are_neighbours || problem_.pieces == 2) return 0;
     int chosen = schedule_.columns;
     for (int piece = schedule_.columns; piece >= 8 && 4 * chosen * layout.totals_pitch > room; piece -= 8) {
       if (schedule_.columns % piece == 0 && piece % problem_.cell_columns == 0) chosen = piece;
@@ -174,7 +179,7 @@ class TiledSearch {
     return chosen;
   }
 
-  void choose_pipeline(const TiledLayout& layout, int64_t stages) {
+  void choose_pipeline(const TiledLayout& layout, int64_t stages, bool finishes_in_registers) {
     const int sums = sum_registers(problem_, schedule_);
     const bool computes = schedule_.left == Loading::kComputed || schedule_.right == Loading::kComputed;
     const auto room_of = [&](int blocks) {
@@ -188,7 +193,7 @@ class TiledSearch {
       schedule_.resident_blocks = blocks;
       schedule_.stages =
           static_cast<int>(std::min<int64_t>({stages, room_of(blocks) / layout.stage_bytes(), 4}));
-      schedule_.piece_columns = piece_columns(layout, room_of(blocks));
+      schedule_.piece_columns = finishes_in_registers ? 0 : piece_columns(layout, room_of(blocks));
       if (schedule_.stages >= std::min<int64_t>(stages, 2) && !schedule_.maps())
         consider(layout, room_of(blocks));
     }
@@ -202,7 +207,7 @@ class TiledSearch {
                                      schedule_.warpgroups * (sums + 32),
                                  evenly - schedule_.columns / 2 - 32);
       schedule_.resident_blocks = blocks;
-      schedule_.piece_columns = piece_columns(layout, kUsualTotalsBytes / blocks);
+      schedule_.piece_columns = finishes_in_registers ? 0 : piece_columns(layout, kUsualTotalsBytes / blocks);
       schedule_.stages =
           std::min(kMostStages, (room_of(blocks) - 4 * schedule_.piece_columns * layout.totals_pitch) /
                                     layout.stage_bytes());
@@ -224,7 +229,8 @@ class TiledSearch {
                                int{schedule_.in_patches},
                                static_cast<int>(schedule_.left),
                                static_cast<int>(schedule_.right),
-                               int{schedule_.parts > 1}};
+                               int{schedule_.parts > 1},
+                               int{schedule_.piece_columns > 0}};
     Found& best = best_.try_emplace(family, time, schedule_, &problem_).first->second;
     if (time < best.time) best = {time, schedule_, &problem_};
   }
@@ -232,7 +238,7 @@ class TiledSearch {
   const TiledProblem& problem_;
   const Target& target_;
   TiledSchedule schedule_;
-  std::map<std::array<int, 8>, Found> best_;
+  std::map<std::array<int, 9>, Found> best_;
 };
 
 // The best schedule of each family, for each number of halos. They refer to the problems that this adds.
@@ -271,11 +277,13 @@ std::vector<std::pair<double, Candidate>> tiled_candidates(const Group& exact, c
   const Group group = with_rough_epilogue(exact);
   std::deque<TiledProblem> problems;
   std::vector<TiledSearch::Found> found = schedules_for(group, target, problems);
-  Group scaled = group;
-  scaled.tiled->arithmetic = Arithmetic::kScaled;
-  scaled.tiled->operand_type = DType::kF16;
+  // Float16 is twice as fast as TF32 at the same digits, but needs scales. Either may stand for the other.
+  Group other = group;
+  const bool is_split = group.tiled->arithmetic == Arithmetic::kSplit;
+  other.tiled->arithmetic = is_split ? Arithmetic::kSplit : Arithmetic::kScaled;
+  other.tiled->operand_type = is_split ? DType::kF32 : DType::kF16;
   const auto fallback = group.tiled->arithmetic == Arithmetic::kTf32 ? fallback_among(found) : std::nullopt;
-  if (fallback) found = concatenated(std::move(found), schedules_for(scaled, target, problems));
+  if (fallback || is_split) found = concatenated(std::move(found), schedules_for(other, target, problems));
 
   // The estimates are rough, so each choice makes others like it less wanted. The last place goes to an
   // arithmetic that has none yet.
@@ -289,15 +297,18 @@ std::vector<std::pair<double, Candidate>> tiled_candidates(const Group& exact, c
     tried.insert(&best->problem->group);
     const auto [time, schedule, problem] = *best;
     found.erase(best);
-    const bool is_scaled = &problem->group == &scaled;
+    const bool is_other = &problem->group == &other, is_scaled = is_other && !is_split;
     candidates.emplace_back(
         time, is_scaled ? scaled_candidate(*problem, schedule, *fallback->problem, fallback->schedule, target)
                         : tiled_candidate(*problem, schedule, target));
-    candidates.back().second.name = name_of(schedule) + (is_scaled ? " scaled" : "");
-    for (auto& [other_time, other, other_problem] : found) {
-      const bool is_alike = other.is_specialised == schedule.is_specialised && other_problem == problem &&
-                            other.left == schedule.left;
-      other_time *= is_alike ? 1.07 : 1;
+    candidates.back().second.name = name_of(*problem, schedule) + (is_scaled  ? " scaled"
+                                                                   : is_other ? " tf32 halves"
+                                                                              : "");
+    for (auto& [rival_time, rival, rival_problem] : found) {
+      const bool is_alike = rival.is_specialised == schedule.is_specialised && rival_problem == problem &&
+                            rival.left == schedule.left &&
+                            (rival.piece_columns == 0) == (schedule.piece_columns == 0);
+      rival_time *= is_alike ? 1.07 : 1;
     }
   }
   return candidates;

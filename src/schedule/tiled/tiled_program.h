@@ -67,7 +67,7 @@ struct SplitGuard {
   bool has_exact_zeros;
 };
 
-// See unscale_and_doubt() in cuda/device/tiled_epilogues.cuh.
+// See has_doubts() in cuda/device/tiled_epilogues.cuh.
 struct ScaledGuard {
   Expr row;
   Expr is_used;
@@ -108,6 +108,10 @@ struct SharedEpilogue {
   Expr row;
   Expr column_tile;
   Expr place;  // Of a row's sums in shared memory, or -1.
+  // What is laid out in place of a sum: as much of the work as needs only `total` and `any_column`.
+  Expr head;
+  Expr total;
+  Expr any_column;
   Expr piece;
   Expr pixel;
   Expr column;
@@ -115,6 +119,7 @@ struct SharedEpilogue {
   Expr column_is_inside;
   Sweeps sweeps;
   int pixels_at_once;  // For a thread, which fetches what belongs to a column once for them all.
+  int cells_at_once;   // In all the columns whose work it interleaves.
   std::optional<PartialSummary> summary;
 };
 
@@ -142,6 +147,7 @@ struct TiledProgram {
   std::optional<MappedMatrix> mapped;
   std::optional<CodeTable> coded;
   bool adds_apart = false;
+  int values_in_flight = 0;      // That a thread which computes an operand has registers for.
   Expr condition;                // If there is one, the kernel does nothing unless it holds.
   int64_t prefetched_bytes = 0;  // Of staged weights, where too few tiles would wait for them in turn.
 

@@ -24,9 +24,10 @@ def test_values_beyond_float16_still_give_eagers_answer(run_on_host, models, loa
     source = load(models / "hard_values.py")
     torch.manual_seed(0)
     model, inputs = source.Model(), source.get_inputs()
-    schedules, results = run_on_host(model, inputs, ["scaled", "lockstep"])
+    schedules, results = run_on_host(model, inputs, ["scaled", "lockstep", "tf32 halves"])
     assert all(each.startswith("tiled") for each in schedules)
     assert sum("scaled" in each for each in schedules) >= 4
+    assert any("tf32 halves" in each for each in schedules)
     for ours in results:
         assert_every_element_is_near(ours, model, inputs)
 

@@ -43,6 +43,10 @@ INLINE void store_operand(char* place, const Value (&values)[kChunkLanes<T>]) {
       if constexpr (!kIsSame<Value, int>) lanes[lane] = narrow<Element>(values[lane]);
     });
     store_lanes(reinterpret_cast<Element*>(place), lanes);
+    if constexpr (T::kIsSplit) {
+      unrolled<4>([&](int lane) { lanes[lane] = narrow<tf32>(values[lane] - lanes[lane].value); });
+      store_lanes(reinterpret_cast<Element*>(place + kToLowHalves), lanes);
+    }
   }
 }
 
@@ -141,39 +145,57 @@ INLINE void copy_staged_operands(int tile, int stage, int buffer, Left left, Rig
 }
 
 template <class T, class Left, class Right>
-INLINE void fill_other_operands(int tile, int stage, int buffer, int thread, Left left, Right right) {
-  if constexpr (!T::kLeftIsStaged) left(tile, stage, stage_buffer<T>(buffer), thread);
-  if constexpr (!T::kRightIsStaged) right(tile, stage, stage_buffer<T>(buffer) + T::kLeftBytes, thread);
+INLINE void copy_by_threads(int tile, int stage, int buffer, int thread, Left left, Right right) {
+  char* to = stage_buffer<T>(buffer);
+  if constexpr (!T::kLeftIsStaged && !T::kLeftIsComputed) left(tile, stage, to, thread);
+  if constexpr (!T::kRightIsStaged && !T::kRightIsComputed) right(tile, stage, to + T::kLeftBytes, thread);
 }
 
-// A block does one tile, and all its threads both load and multiply. Other blocks fill the gaps.
+// Whether or not the stage is wanted, this calls `meanwhile` once, while the first loads are on their way.
+template <class T, class Left, class Right, class Work>
+INLINE void fill_computed_operands(int tile, int stage, int buffer, int thread, Left left, Right right,
+                                   bool is_wanted, Work meanwhile) {
+  char* to = stage_buffer<T>(buffer);
+  if constexpr (T::kLeftIsComputed) {
+    left(tile, stage, to, thread, is_wanted, meanwhile);
+    if constexpr (T::kRightIsComputed) right(tile, stage, to + T::kLeftBytes, thread, is_wanted, [] {});
+  } else if constexpr (T::kRightIsComputed) {
+    right(tile, stage, to + T::kLeftBytes, thread, is_wanted, meanwhile);
+  } else {
+    meanwhile();
+  }
+}
+
+// A block does one tile, and all its threads both load and multiply. Other blocks fill the gaps. Copies run
+// as far ahead as there are buffers, and computed operands one stage.
 template <class T, class Cores, class Stages, class Left, class Right, class Steps, class Finish>
 INLINE void multiply_in_lockstep(Stages stages_of, Left left, Right right, Steps steps, Finish finish) {
   constexpr int kAhead = T::kStages > 1 ? T::kStages - 1 : 1;
   const int tile = blockIdx.x;
   const int stages = Cores::hidden(stages_of(tile));
-  Cores::start();
-#pragma unroll 1
-  for (int stage = 0; stage < kAhead; ++stage) {
+  const auto copy = [&](int stage) {
     if (stage < stages) {
-      copy_staged_operands<T, Cores>(tile, stage, stage, left, right);
-      fill_other_operands<T>(tile, stage, stage, threadIdx.x, left, right);
+      copy_staged_operands<T, Cores>(tile, stage, stage % T::kStages, left, right);
+      copy_by_threads<T>(tile, stage, stage % T::kStages, threadIdx.x, left, right);
     }
     commit_copies();
-  }
+  };
+  Cores::start();
+#pragma unroll 1
+  for (int stage = 0; stage < kAhead; ++stage) copy(stage);
+  fill_computed_operands<T>(tile, 0, 0, threadIdx.x, left, right, stages > 0, [] {});
   Sums<T> sums = {};
 #pragma unroll 1
   for (int stage = 0; stage < stages; ++stage) {
-    const int next = stage + kAhead;
-    const bool loads = T::kStages > 1 && next < stages;
     wait_for_copy_groups<kAhead - 1>();
     Cores::publish();
     __syncthreads();
-    if (loads) copy_staged_operands<T, Cores>(tile, next, next % T::kStages, left, right);
-    Cores::wait_for_staged(stage % T::kStages, stage / T::kStages % 2);
-    multiply_stage<T, Cores>(sums, stage % T::kStages, steps);
-    if (loads) fill_other_operands<T>(tile, next, next % T::kStages, threadIdx.x, left, right);
-    commit_copies();
+    if (T::kStages > 1) copy(stage + kAhead);
+    fill_computed_operands<T>(tile, stage + 1, (stage + 1) % T::kStages, threadIdx.x, left, right,
+                              T::kStages > 1 && stage + 1 < stages, [&] {
+                                Cores::wait_for_staged(stage % T::kStages, stage / T::kStages % 2);
+                                multiply_stage<T, Cores>(sums, stage % T::kStages, steps);
+                              });
     if (!T::kDrainsEachStage) Cores::drain(sums);
   }
   finish(tile, sums);

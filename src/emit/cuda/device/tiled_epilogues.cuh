@@ -23,6 +23,22 @@ struct Run {
   }
 };
 
+// A thread's own sums as a matrix, in which the phases of a column count as further rows.
+template <class T>
+struct OwnSums {
+  static constexpr int kInTile = 2 * T::kRowTiles, kRows = kInTile * T::kColumnTiles;
+
+  static INLINE Run<T> run(int row, int column) {
+    return {(row / kInTile * Run<T>::kInRow + column / T::kRun) * kInTile + row % kInTile, int(threadIdx.x)};
+  }
+  static INLINE int row_in_tile(int row) { return run(row, 0).row(); }
+  static INLINE int column_in_tile(int column) { return run(0, column).column() + column % T::kRun; }
+  template <class All>
+  static INLINE auto& sum(All& sums, int row, int column) {
+    return run(row, column).sum(sums, column % T::kRun);
+  }
+};
+
 template <class T, class Store>
 INLINE void finish_in_registers(const Sums<T>& sums, Store store) {
   unrolled<Run<T>::kCount>([&](int number) {
@@ -35,7 +51,8 @@ INLINE void finish_in_registers(const Sums<T>& sums, Store store) {
 
 // A scale is negative if its row's smallest elements lose digits, which matters only to a sum that is itself
 // tiny. It is -inf, and the sums are NaN, if the row cannot be split at all. This undoes the scales, and the
-// warp makes both kinds of sum again.
+// warp makes both kinds of sum again. Halves in TF32 lose no digits, so only their sums that are not finite
+// are.
 template <class T, bool kHasExactZeros, class RowScale, class ColumnScale, class Term>
 INLINE void unscale_and_mend(Sums<T>& sums, int depth, RowScale row_scale, ColumnScale column_scale,
                              Term term) {
@@ -63,7 +80,9 @@ INLINE void unscale_and_mend(Sums<T>& sums, int depth, RowScale row_scale, Colum
   u64 doubts = 0;
   for_each_sum([&](int number, float sum, float of_row, float of_column) {
     const bool is_sure =
-        fabsf(sum) >= smallest_sure * fabsf(of_row) * fabsf(of_column) || (kHasExactZeros && sum == 0);
+        kIsSame<typename T::Element, tf32>
+            ? fabsf(sum) < 0x1p120f
+            : fabsf(sum) >= smallest_sure * fabsf(of_row) * fabsf(of_column) || (kHasExactZeros && sum == 0);
     doubts |= u64(!is_sure & (minimum(of_row, of_column) < 0)) << number;
   });
   const int own = threadIdx.x % 32;
@@ -85,37 +104,57 @@ INLINE void unscale_and_mend(Sums<T>& sums, int depth, RowScale row_scale, Colum
   }
 }
 
-// Scaled float16 operands have TF32's digits, but not its range. An element that overflows makes sums that
-// are not finite. One that loses digits matters only if all the sums of a row or a column are tiny, and it is
-// never rounded to zero, so zeros are exact. This undoes the scales, and says whether any sum is in doubt.
-template <class T, class IsUsed, class Scale>
-INLINE bool unscale_and_doubt(Sums<T>& sums, float smallest_sure, IsUsed is_used, Scale scale_of) {
-  constexpr int kRows = 2 * T::kRowTiles;
+template <class T, class Change>
+INLINE void change_sums(Sums<T>& sums, Change change) {
+  unrolled<T::kColumns / 4>([&](int column) {
+    unrolled<OwnSums<T>::kRows>([&](int row) {
+      auto& sum = OwnSums<T>::sum(sums, row, column);
+      sum = change(OwnSums<T>::column_in_tile(column), sum);
+    });
+  });
+}
+
+// Scaled float16 operands have TF32's digits, but not its range. An element that overflows makes a row of
+// sums that are not finite. One that loses digits matters only if all the sums of a row or a column are tiny,
+// and it is never rounded to zero, so zeros are exact.
+template <class T, class IsUsed>
+INLINE bool has_doubts(const Sums<T>& sums, float smallest_sure, IsUsed is_used) {
+  using Own = OwnSums<T>;
+  const auto size_at = [&](int row, int column) { return fabsf(Own::sum(sums, row, column)); };
+  const auto are_sure = [&](float least, float most) { return least >= smallest_sure && most < 0x1p120f; };
+
+  // Nearly always, the first sum of each row and those of one whole row settle it.
+  float least = size_at(0, 0), most = least;
+  unrolled<T::kColumns / 4>([&](int column) {
+    least = minimum(least, size_at(0, column));
+    most += size_at(0, column);
+  });
+  const unsigned quarters = vote_in_warp(is_used(Own::row_in_tile(0)) && are_sure(least, most));
+  bool has_rows = false, has_open_rows = false;
+  unrolled<Own::kRows>([&](int row) {
+    has_rows |= is_used(Own::row_in_tile(row));
+    has_open_rows |= is_used(Own::row_in_tile(row)) && !are_sure(size_at(row, 0), size_at(row, 0));
+  });
+  const bool has_sure_row = (quarters & quarters >> 1 & quarters >> 2 & quarters >> 3 & 0x11111111) != 0;
+  if (!vote_in_warp(has_sure_row ? has_open_rows : has_rows)) return false;
+
   const auto note = [&](float largest, int bit, u64& seen, u64& sure) {
     if (largest != 0) seen |= u64(1) << bit;
-    if (largest >= smallest_sure && largest < 0x1p120f) sure |= u64(1) << bit;
+    if (are_sure(largest, largest)) sure |= u64(1) << bit;
   };
-  float of_rows[T::kColumnTiles][kRows] = {};
+  float of_rows[Own::kRows] = {};
   u64 seen_columns = 0, sure_columns = 0, seen_rows = 0, sure_rows = 0;
   unrolled<T::kColumns / 4>([&](int column) {
-    const int lane = column % T::kRun;
-    const float scale = scale_of(Run<T>{column / T::kRun * kRows, int(threadIdx.x)}.column() + lane);
     float largest = 0;
-    unrolled<T::kColumnTiles * kRows>([&](int each) {
-      const Run<T> run{(each / kRows * Run<T>::kInRow + column / T::kRun) * kRows + each % kRows,
-                       int(threadIdx.x)};
-      float& sum = run.sum(sums, lane);
-      of_rows[each / kRows][each % kRows] = maximum(of_rows[each / kRows][each % kRows], fabsf(sum));
-      if (is_used(run.row())) largest = maximum(largest, fabsf(sum));
-      sum *= scale;
+    unrolled<Own::kRows>([&](int row) {
+      of_rows[row] = maximum(of_rows[row], size_at(row, column));
+      if (is_used(Own::row_in_tile(row))) largest = maximum(largest, size_at(row, column));
     });
     note(largest, column, seen_columns, sure_columns);
   });
-  unrolled<T::kColumnTiles * kRows>([&](int each) {
-    if (is_used(Run<T>{each % kRows, int(threadIdx.x)}.row()))
-      note(of_rows[each / kRows][each % kRows], each, seen_rows, sure_rows);
+  unrolled<Own::kRows>([&](int row) {
+    if (is_used(Own::row_in_tile(row))) note(of_rows[row], row, seen_rows, sure_rows);
   });
-  if (!vote_in_warp(seen_columns != sure_columns || seen_rows != sure_rows)) return false;
   for (int distance = 1; distance < 4; distance *= 2) sure_rows |= exchanged(sure_rows, distance);
   for (int distance = 4; distance < 32; distance *= 2) sure_columns |= exchanged(sure_columns, distance);
   return (seen_rows & ~sure_rows) != 0 || (seen_columns & ~sure_columns) != 0;

@@ -156,7 +156,9 @@ INLINE void produce_stages(int tiles, int blocks, Stages stages_of, Left left, R
       Cores::emptied(ring.buffer).wait(ring.parity ^ 1);
       copy_staged_operands<T, Cores>(tile, stage, ring.buffer, left, right);
       if (!kFills) continue;
-      fill_other_operands<T>(tile, stage, ring.buffer, threadIdx.x - T::kWarpgroups * 128, left, right);
+      const int thread = threadIdx.x - T::kWarpgroups * 128;
+      copy_by_threads<T>(tile, stage, ring.buffer, thread, left, right);
+      fill_computed_operands<T>(tile, stage, ring.buffer, thread, left, right, true, [] {});
       if constexpr (T::kOnlyCopies) {
         Cores::filled(ring.buffer).arrive_after_copies();
       } else {

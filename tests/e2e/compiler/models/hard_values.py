@@ -23,6 +23,8 @@ def get_inputs():
     a[6, 0], b[0] = 1e30, 0  # The rest of the row is all that counts.
     b[1, 5], a[:, 1] = 1e30, 0
     a[7] = 0
+    a[:, 10], a[8] = 0, 0
+    a[8, 10], b[10] = 1.2345e-39, 1e20  # A subnormal number keeps its digits.
     images = [scale * torch.randn(1, 32, 9, 12) for scale in (1, 1e9, 1e-12, 1)]
     images[3][0, 2, 0, 0], images[3][0, 5, 8, 11] = math.inf, math.nan
     images[3][0, :, 3:6, 4:8] *= 1e-9
