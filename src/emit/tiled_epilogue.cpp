@@ -149,7 +149,8 @@ class EpilogueWriter {
     const int columns = extent_of(epilogue.column);
     const int wanted = epilogue.pixels_at_once;
     const int threads = 128 * program_.schedule.warpgroups;
-    const ThreadGrid grid = summary
+    // A sector that two warps write parts of costs the memory a read, so each takes whole columns if it can.
+    const ThreadGrid grid = summary || (pixels >= 96 && columns >= threads / 32)
                                 ? ThreadGrid{32, threads / 32}
                                 : ThreadGrid::over(threads, pixels, columns, pixels < 32 ? 8 : 32, wanted);
     const int64_t batches = ceil_divide(pixels, grid.across * wanted);

@@ -16,11 +16,11 @@ namespace fusewright {
 namespace {
 
 constexpr int64_t kTinyMultiplications = 1 << 18;
-// Below these, measuring and splitting the operands costs more than the tensor cores save.
-constexpr int64_t kNarrowestSplitMatmul = 64;
-constexpr int64_t kFewestSplitMultiplications = 1 << 29;
-// Weights are split ahead of time, and attention needs no more launches than a matmul does.
-constexpr int64_t kFewestBesideWeights = 1 << 26;
+constexpr int64_t kRowsOfTile = 64;
+constexpr int64_t kShortestSideOfTile = 8;
+// Below these, PyTorch's float32 attention is faster than a fused one, and than one in three kernels.
+constexpr int64_t kFewestInFusedAttention = 1 << 26;
+constexpr int64_t kFewestInAttentionApart = 1 << 29;
 // A library's float32 kernel on a GPU takes several launches' time, however little it has to do.
 constexpr int64_t kTinyOnGpu = 1 << 22;
 
@@ -38,6 +38,17 @@ bool library_is_faster(const Builder& builder, ValueId left, ValueId right, cons
          !(batches * columns <= kMostSkinnyRows && is_narrow_weight(left));
 }
 
+// Split products beat a library's float32 kernels, unless a wide operand must be split at each call for tiles
+// that are half empty.
+bool splitting_wins(const Builder& builder, ValueId left, ValueId right, const Shape& shape) {
+  const int64_t rows = shape.end()[-2]->range.high;
+  const int64_t columns = shape.back()->range.high;
+  const int64_t depth = builder.shape(left).back()->range.high;
+  if (depth < kShortestSideOfTile || max_elements(shape) * depth <= kTinyOnGpu) return true;
+  return std::min(rows, columns) >= kShortestSideOfTile &&
+         (rows >= kRowsOfTile || columns <= kRowsOfTile / 2 || builder.is_fixed(right));
+}
+
 // A library would need the weights unpacked at each call.
 bool has_coded_weights(const Builder& builder, ValueId left, ValueId right) {
   return size_of(builder.dtype(left)) == 2 &&
@@ -50,14 +61,7 @@ ValueId matrix_product(AtenNode& node, const char* left_name, const char* right_
   Builder& builder = node.builder;
   const ValueId left = node.tensor(left_name);
   const ValueId right = node.tensor(right_name);
-  const int64_t multiplications = max_elements(node.shape()) * builder.shape(left).back()->range.high;
-  const bool is_worth_splitting =
-      std::min(node.shape().end()[-2]->range.high, node.shape().back()->range.high) >=
-          kNarrowestSplitMatmul &&
-      multiplications >= (builder.is_fixed(left) || builder.is_fixed(right) ? kFewestBesideWeights
-                                                                            : kFewestSplitMultiplications);
-  const bool wins_in_float32 =
-      factor_type == DType::kF32 && (is_worth_splitting || multiplications <= kTinyOnGpu);
+  const bool wins_in_float32 = factor_type == DType::kF32 && splitting_wins(builder, left, right, node.shape());
   const bool is_ours =
       node.options.outruns_libraries && (wins_in_float32 || has_coded_weights(builder, left, right));
   if (node.may_call_library && !is_ours && library_is_faster(builder, left, right, node.shape()))
@@ -137,9 +141,9 @@ bool outruns_pytorchs_attention(const AtenNode& node, const Shape& scores, Expr 
                      columns % kElementsPerPiece == 0 && scores.back()->range.low > 0 &&
                      keys <= node.builder.longest_whole_row();
   return node.options.outruns_libraries && node.dtype() == DType::kF32 &&
-         std::min(scores.end()[-2]->range.high, keys) >= kNarrowestSplitMatmul &&
+         std::min(scores.end()[-2]->range.high, keys) >= kRowsOfTile &&
          max_elements(scores) >=
-             (fuses ? kFewestBesideWeights : kFewestSplitMultiplications) / (features + columns) &&
+             (fuses ? kFewestInFusedAttention : kFewestInAttentionApart) / (features + columns) &&
          (fuses || keys <= features + columns);
 }
 

@@ -13,7 +13,7 @@ struct ImportOptions {
   // faster.
   bool may_call_library = true;
   int64_t longest_whole_row = kLongestRowOfOneBlock;  // See Target.
-  bool outruns_libraries = false;                     // At convolutions, and at large float32 matmuls.
+  bool outruns_libraries = false;                     // At convolutions, and at float32 matmuls.
   bool convolves_in_tf32 = false;
   bool multiplies_in_tf32 = false;
   std::optional<LoopKernels> loops;  // Without them, a recurrent layer is a call or is unrolled.

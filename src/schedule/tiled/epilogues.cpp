@@ -265,8 +265,9 @@ SharedEpilogue epilogue_in_shared(const TiledProblem& problem, const TiledSchedu
   sweeps.rewrite(Rewriter().replace(axes, which));
   sweeps.rewrite(Rewriter().replace(any_cell_column, column / problem.cell_columns));
   const int64_t work = operation_count(sweeps.expressions()) * sweeps.columns->range.high;
-  epilogue.pixels_at_once = work < 40 ? 8 : work < 200 ? 4 : 1;
-  epilogue.cells_at_once = epilogue.pixels_at_once * (work < 20 ? 4 : 1);
+  // A summary costs as much for a few pixels as for many.
+  epilogue.pixels_at_once = work < 20 && problem.group.summary ? 16 : work < 40 ? 8 : work < 200 ? 4 : 1;
+  epilogue.cells_at_once = work < 20 ? 32 : epilogue.pixels_at_once;
   if (!problem.group.summary) return epilogue;
 
   const Expr share = axis(kShareAxis, ceil_div(element_count(cells_in_box), 32 * epilogue.pixels_at_once));

@@ -26,6 +26,7 @@ constexpr double kMicrosecondsToMap = 1.2;
 double overlapped(double a, double b) { return std::cbrt(a * a * a + b * b * b); }
 
 struct OperandCost {
+  int chunks_in_row;
   double cache_bytes = 0;
   double instructions = 0;
 
@@ -35,7 +36,8 @@ struct OperandCost {
     const bool is_computed = loading == Loading::kComputed;
     const double per_element = traits.along_depth ? 3 : 5;
     const int source_bytes = problem.form.arithmetic == Arithmetic::kNarrow ? 16 : 4 * problem.lanes;
-    cache_bytes += chunks * (is_computed ? 1.2 * source_bytes : 16 * problem.pieces * scattering);
+    const bool takes_whole_lines = !traits.along_depth || chunks_in_row * source_bytes >= 128;
+    cache_bytes += chunks * (is_computed ? (takes_whole_lines ? 1.2 : 1.8) * source_bytes : 16 * problem.pieces * scattering);
     instructions +=
         comes_whole(loading) ? 0
         : is_computed
@@ -55,19 +57,158 @@ double helper_microseconds(const TiledProblem& problem, Loading loading, const F
                           : 0);
 }
 
-// What a stage takes beyond its multiplications and its bytes, as a factor.
-double lag_of(const TiledProblem& problem, const TiledSchedule& schedule) {
-  const auto either_is = [&](Loading how) { return schedule.left == how || schedule.right == how; };
-  if (!schedule.is_specialised) return !problem.adds_apart ? 1 : either_is(Loading::kComputed) ? 1.15 : 1.06;
-  // One warpgroup seldom keeps up with computing an operand, and few are left to finish several phases.
-  if (either_is(Loading::kComputed)) return problem.column_tiles > 1 ? 1.8 : 1.3;
-  return either_is(Loading::kCopied) && schedule.halo_dimensions == 0 ? 1.1 : 1;
-}
+class Estimate {
+ public:
+  Estimate(const TiledProblem& problem, const TiledSchedule& schedule, const TiledLayout& layout,
+           const Target& target)
+      : problem_(problem),
+        group_(problem.group),
+        schedule_(schedule),
+        layout_(layout),
+        target_(target),
+        tiles_(tile_count(problem, schedule)),
+        in_turn_(static_cast<double>(ceil_divide(tiles_, target.processors))),
+        together_(std::min<double>(schedule.resident_blocks, in_turn_)),
+        stages_(std::ceil(problem.mean_depth / schedule.parts / (schedule.chunks * problem.lanes))),
+        results_(1.0 * layout.pixels * schedule.columns),
+        elements_(static_cast<double>(group_.sweeps.rows->range.high)),
+        stored_(std::max(0.0, static_cast<double>(group_.bytes()) - problem.left.bytes - problem.right.bytes) /
+                elements_),
+        is_scaled_(problem.form.arithmetic == Arithmetic::kScaled) {}
 
-// Threads whose cells are long runs of a row meet in the same banks, and store far apart.
-double collisions_in_cells(const Group& group) {
-  return group.epilogue ? std::clamp(static_cast<double>(group.epilogue->cell.back()) / 4, 1.0, 8.0) : 1;
-}
+  double microseconds() const {
+    const auto read_bytes = [&](Loading loading, const FactorTraits& traits) {
+      return traits.bytes * (loading == Loading::kStaged && problem_.pieces == 2 && !problem_.measures ? 2 : 1);
+    };
+    const double traffic = read_bytes(schedule_.left, problem_.left) + read_bytes(schedule_.right, problem_.right) +
+                           stored_ * elements_ / store_efficiency(problem_, schedule_.box);
+    const bool gathers_an_image = problem_.form.reduced.size() > 1 && schedule_.left == Loading::kComputed &&
+                                  schedule_.right == Loading::kStaged && !problem_.adds_apart;
+    const double tile = gathers_an_image ? clocks_of_gathering_tile() : clocks_of_pipelined_tile();
+    return overlapped(in_turn_ * tile / kClocksPerMicrosecond, target_.microseconds(traffic, 0)) +
+           microseconds_around();
+  }
+
+ private:
+  bool either_is(Loading how) const { return schedule_.left == how || schedule_.right == how; }
+  double multiplications() const { return static_cast<double>(layout_.steps.size()) * schedule_.rows() / 64; }
+  double finishing_warps() const { return 4 * schedule_.warpgroups * together_; }
+
+  // For a stage, in the tensor cores or in the shared memory that feeds them.
+  double clocks_in_cores() const {
+    const double operand_reads = (problem_.form.coded ? 2 : 16) +
+                                 schedule_.columns / 4.0 * (schedule_.is_hopper ? 1 : 4.0 / schedule_.row_tiles);
+    return std::max(multiplications() * schedule_.columns * (schedule_.is_hopper ? 0.5 : 0.8),
+                    multiplications() * operand_reads + layout_.stage_bytes() / kSharedBytesPerClock);
+  }
+
+  // Threads whose cells are long runs of a row meet in the same banks, and store far apart.
+  double epilogue_instructions(int beyond_operations) const {
+    const std::optional<TileEpilogue>& cells = group_.epilogue;
+    const int64_t operations = operation_count(Sweeps{.stores = group_.sweeps.stores}.expressions()) +
+                               (cells ? operation_count(cells->sweeps.expressions()) * cells->sweeps.columns->range.high *
+                                            cells->sweeps.rows->range.high / group_.sweeps.rows->range.high
+                                      : 0) +
+                               (group_.summary ? kOperationsOfSummary : 0);
+    const double collisions = cells ? std::clamp(static_cast<double>(cells->cell.back()) / 4, 1.0, 8.0) : 1;
+    return results_ * static_cast<double>(operations + beyond_operations) * collisions;
+  }
+
+  // Threads that gather, multiply and finish by turns overlap little, so these costs add up. The factors are a
+  // fit to the times of a thousand schedules of eighty convolutions, on an H100.
+  double clocks_of_gathering_tile() const {
+    const int chunks = layout_.positions * schedule_.chunks * problem_.planes;
+    const int loaders = schedule_.is_specialised ? 128 : 128 * schedule_.warpgroups;
+    const auto per_thread = static_cast<double>(ceil_divide(chunks, loaders) * problem_.lanes);
+    const int64_t channels = problem_.form.reduced[0]->range.high;
+    const bool chunks_span_taps = problem_.deepest > channels && channels % problem_.lanes != 0;
+    // Without a halo, nothing takes the rest of the sectors that a strided window reads.
+    const auto spread = static_cast<double>(schedule_.halo_dimensions == 0 ? std::clamp<int64_t>(problem_.left.stride, 1, 8) : 1);
+    const double gathering = 0.065 * chunks * problem_.lanes * spread + (chunks_span_taps ? 0.02 * per_thread * loaders : 0);
+    const double waiting = schedule_.is_specialised ? per_thread * (10.5 + 2.1 * static_cast<double>(problem_.left.operations))
+                                                    : 515 + 0.5 * clocks_in_cores();
+    const double finishing = (is_scaled_ ? 0.21 : 0.18) * sum_registers(problem_, schedule_) * 128 * schedule_.warpgroups +
+                             (schedule_.is_specialised ? 0.11 : 0.04) * epilogue_instructions(7) / finishing_warps();
+    return stages_ * (0.74 * clocks_in_cores() + gathering + waiting / together_) + finishing;
+  }
+
+  // What a stage takes beyond its multiplications and its bytes, as a factor.
+  double lag() const {
+    if (!schedule_.is_specialised) return !problem_.adds_apart ? 1 : either_is(Loading::kComputed) ? 1.15 : 1.06;
+    // One warpgroup seldom keeps up with computing an operand.
+    if (either_is(Loading::kComputed)) return 1.3;
+    return either_is(Loading::kCopied) && schedule_.halo_dimensions == 0 ? 1.1 : 1;
+  }
+
+  double clocks_of_pipelined_tile() const {
+    const bool is_coded = problem_.form.coded.has_value();
+    // Only other warpgroups can multiply while one decodes.
+    const double decoding = is_coded ? multiplications() * 1024 * kOperationsOfCode / kInstructionsPerClock : 0;
+    const double multiplying = std::max(overlapped(clocks_in_cores(), decoding),
+                                        (clocks_in_cores() + 1.5 * decoding) / (schedule_.warpgroups * together_));
+    OperandCost loads{schedule_.chunks};
+    loads.add(problem_, schedule_.left, problem_.left, layout_.left,
+              is_coded ? layout_.staged_left_units : 1.0 * layout_.positions * schedule_.chunks * problem_.planes);
+    loads.add(problem_, schedule_.right, problem_.right, layout_.right,
+              static_cast<double>(layout_.right_chunks.size()) * schedule_.columns);
+    const double cache_bytes_per_clock =
+        schedule_.left == Loading::kCopied || schedule_.left == Loading::kMapped || is_coded
+            ? kCopiedCacheBytesPerClock
+            : kUsualCacheBytesPerClock;
+    const double loading =
+        std::max(loads.cache_bytes / cache_bytes_per_clock,
+                 loads.instructions / kInstructionsPerClock * (schedule_.is_specialised ? 2 / together_ : 1));
+    const double waiting = either_is(Loading::kComputed) ? kClocksOfLatency + loading
+                                                         : kClocksOfLatency / std::max(1, schedule_.stages - 1);
+    const double draining = !schedule_.is_specialised
+                                ? (schedule_.left == Loading::kCopied ? 250 + 0.1 * multiplying : 250)
+                            : problem_.adds_apart ? 250.0 * schedule_.row_tiles / schedule_.warpgroups
+                                                  : 20;
+    const double all_stages =
+        stages_ * lag() * std::max(overlapped(multiplying, 0.8 * loading) + (problem_.adds_apart ? draining / together_ : 0),
+                         (std::max(multiplying, waiting) + draining) / together_);
+
+    const double memory_bytes_per_clock =
+        0.85 * target_.bytes_per_us / target_.processors / kClocksPerMicrosecond;
+    const double finishing =
+        std::max(epilogue_instructions((schedule_.piece_columns > 0 ? 7 : 4) + (is_scaled_ ? 4 : 0)) /
+                     kInstructionsPerClock * std::max(1.0, 12 / finishing_warps()),
+                 results_ * stored_ / (2 * memory_bytes_per_clock));
+    const double alone = all_stages + finishing + (schedule_.is_specialised ? 300 : 2 * kClocksOfLatency + loading);
+    return std::max(together_ > 1 ? overlapped(overlapped(all_stages, finishing), alone / together_) : alone,
+                    (stages_ * loads.cache_bytes + results_ * stored_) / cache_bytes_per_clock);
+  }
+
+  // The launches, and the kernels that run before and after.
+  double microseconds_around() const {
+    const auto column_blocks = static_cast<double>(ceil_divide(problem_.columns, schedule_.columns));
+    const double all_stages = static_cast<double>(tiles_) * stages_;
+    const double row_blocks = static_cast<double>(tiles_) / column_blocks / schedule_.parts /
+                              static_cast<double>(problem_.form.count(&TiledDimension::batches)->range.high);
+    const double adding =
+        schedule_.parts > 1 ? target_.launch_us + target_.microseconds(8 * elements_ * schedule_.parts, 0) : 0;
+    return helper_microseconds(problem_, schedule_.left, problem_.left,
+                               16 * layout_.left.units * all_stages / column_blocks, target_) +
+           helper_microseconds(problem_, schedule_.right, problem_.right,
+                               16 * layout_.right.units * all_stages / row_blocks, target_) +
+           adding + (schedule_.maps() ? kMicrosecondsToMap : 0) +
+           target_.launch_us * ((is_scaled_ ? 4 : 1) + (group_.summary ? 1 : 0));
+  }
+
+  const TiledProblem& problem_;
+  const Group& group_;
+  const TiledSchedule& schedule_;
+  const TiledLayout& layout_;
+  const Target& target_;
+  const int64_t tiles_;
+  const double in_turn_;   // Tiles that a multiprocessor does.
+  const double together_;  // Of those, at a time.
+  const double stages_;
+  const double results_;  // Of a tile.
+  const double elements_;
+  const double stored_;  // Bytes, for each of them.
+  const bool is_scaled_;
+};
 
 }  // namespace
 
@@ -96,94 +237,7 @@ int64_t tile_count(const TiledProblem& problem, const TiledSchedule& schedule) {
 
 double estimated_time(const TiledProblem& problem, const TiledSchedule& schedule, const TiledLayout& layout,
                       const Target& target) {
-  const Group& group = problem.group;
-  const int64_t tiles = tile_count(problem, schedule);
-  const auto in_turn = static_cast<double>(ceil_divide(tiles, target.processors));
-  const double together = std::min<double>(schedule.resident_blocks, in_turn);
-  const double stages = std::ceil(problem.mean_depth / schedule.parts / (schedule.chunks * problem.lanes));
-
-  const double multiplications = static_cast<double>(layout.steps.size()) * schedule.rows() / 64;
-  const double operand_reads = (problem.form.coded ? 2 : 16) +
-                               schedule.columns / 4.0 * (schedule.is_hopper ? 1 : 4.0 / schedule.row_tiles);
-  const double in_cores =
-      std::max(multiplications * schedule.columns * (schedule.is_hopper ? 0.5 : 0.8),
-               multiplications * operand_reads + layout.stage_bytes() / kSharedBytesPerClock);
-  // Only other warpgroups can multiply while one decodes.
-  const double decoding =
-      problem.form.coded ? multiplications * 1024 * kOperationsOfCode / kInstructionsPerClock : 0;
-  const double multiplying = std::max(overlapped(in_cores, decoding),
-                                      (in_cores + 1.5 * decoding) / (schedule.warpgroups * together));
-  OperandCost loads;
-  loads.add(problem, schedule.left, problem.left, layout.left,
-            problem.form.coded ? layout.staged_left_units
-                               : 1.0 * layout.positions * schedule.chunks * problem.planes);
-  loads.add(problem, schedule.right, problem.right, layout.right,
-            static_cast<double>(layout.right_chunks.size()) * schedule.columns);
-  const bool computes = schedule.left == Loading::kComputed || schedule.right == Loading::kComputed;
-  const double cache_bytes_per_clock =
-      schedule.left == Loading::kCopied || schedule.left == Loading::kMapped || problem.form.coded
-          ? kCopiedCacheBytesPerClock
-          : kUsualCacheBytesPerClock;
-  const double loading =
-      std::max(loads.cache_bytes / cache_bytes_per_clock,
-               loads.instructions / kInstructionsPerClock * (schedule.is_specialised ? 2 / together : 1));
-  const double waiting =
-      computes ? kClocksOfLatency + loading : kClocksOfLatency / std::max(1, schedule.stages - 1);
-  const double draining = !schedule.is_specialised
-                              ? (schedule.left == Loading::kCopied ? 250 + 0.1 * multiplying : 250)
-                          : problem.adds_apart ? 250.0 * schedule.row_tiles / schedule.warpgroups
-                                               : 20;
-  const double stage =
-      lag_of(problem, schedule) *
-      std::max(overlapped(multiplying, 0.8 * loading) + (problem.adds_apart ? draining / together : 0),
-               (std::max(multiplying, waiting) + draining) / together);
-
-  const double results = 1.0 * layout.pixels * schedule.columns;
-  const auto operations = static_cast<double>(
-      operation_count(Sweeps{.stores = group.sweeps.stores}.expressions()) +
-      (group.epilogue ? operation_count(group.epilogue->sweeps.expressions()) *
-                            group.epilogue->sweeps.columns->range.high *
-                            group.epilogue->sweeps.rows->range.high / group.sweeps.rows->range.high
-                      : 0) +
-      (group.summary ? kOperationsOfSummary : 0));
-  const auto elements = static_cast<double>(group.sweeps.rows->range.high);
-  const double stored =
-      std::max(0.0, static_cast<double>(group.bytes()) - problem.left.bytes - problem.right.bytes) / elements;
-  const double memory_bytes_per_clock =
-      0.85 * target.bytes_per_us / target.processors / kClocksPerMicrosecond;
-  const bool is_scaled = problem.form.arithmetic == Arithmetic::kScaled;
-  const double efficiency = store_efficiency(problem, schedule.box);
-  const int finishing_warps = 4 * schedule.warpgroups * static_cast<int>(together);
-  const double finishing =
-      std::max(results * (operations + (schedule.piece_columns > 0 ? 7 : 4) + (is_scaled ? 4 : 0)) *
-                   collisions_in_cells(group) / kInstructionsPerClock * std::max(1.0, 12.0 / finishing_warps),
-               results * stored / (2 * memory_bytes_per_clock));
-  const double starting = schedule.is_specialised ? 300 : 2 * kClocksOfLatency + loading;
-  const double tile = together > 1 ? overlapped(overlapped(stages * stage, finishing),
-                                                (stages * stage + finishing + starting) / together)
-                                   : stages * stage + finishing + starting;
-
-  const double all_stages = static_cast<double>(tiles) * stages;
-  const auto column_blocks = static_cast<double>(ceil_divide(problem.columns, schedule.columns));
-  const double row_blocks = static_cast<double>(tiles) / column_blocks / schedule.parts /
-                            static_cast<double>(problem.form.count(&TiledDimension::batches)->range.high);
-  const double adding =
-      schedule.parts > 1 ? target.launch_us + target.microseconds(8 * elements * schedule.parts, 0) : 0;
-  const auto read_bytes = [&](Loading loading, const FactorTraits& traits) {
-    return traits.bytes * (loading == Loading::kStaged && problem.pieces == 2 && !problem.measures ? 2 : 1);
-  };
-  const double traffic = read_bytes(schedule.left, problem.left) + read_bytes(schedule.right, problem.right) +
-                         stored * elements / efficiency;
-  const double through_cache =
-      in_turn * (stages * loads.cache_bytes + results * stored) / cache_bytes_per_clock;
-  return overlapped(std::max(in_turn * tile, through_cache) / kClocksPerMicrosecond,
-                    target.microseconds(traffic, 0)) +
-         helper_microseconds(problem, schedule.left, problem.left,
-                             16 * layout.left.units * all_stages / column_blocks, target) +
-         helper_microseconds(problem, schedule.right, problem.right,
-                             16 * layout.right.units * all_stages / row_blocks, target) +
-         adding + (schedule.maps() ? kMicrosecondsToMap : 0) +
-         target.launch_us * ((is_scaled ? 4 : 1) + (group.summary ? 1 : 0));
+  return Estimate(problem, schedule, layout, target).microseconds();
 }
 
 }  // namespace fusewright

@@ -52,6 +52,10 @@ FactorTraits traits_of(Expr factor, const Group& group, Expr TiledDimension::* r
     return std::pair(access[0]->reads_memory, bytes_of(access->payload));
   })[0];
   traits.along_depth = substitute(offset, depth, 1) - substitute(offset, depth, 0) == 1;
+  if (form.dimensions.back().window && !traits.along_depth) {
+    const Expr last = axes_over(form.shape).back();
+    traits.stride = (substitute(offset, last, 1) - substitute(offset, last, 0)).as_integer().value_or(1);
+  }
 
   const int lanes = 16 / size_of(form.operand_type);
   const MaskedFactor masked(factor);

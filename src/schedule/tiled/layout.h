@@ -67,6 +67,7 @@ struct FactorTraits {
   double bytes;  // Of the buffers that it reads.
   int64_t operations;
   std::optional<int64_t> pitch;  // In elements, if it lies in memory as a matrix that can be copied.
+  int64_t stride = 1;            // In elements, between neighbouring rows of a window.
 };
 
 // What does not change with the size of the tiles.

@@ -187,7 +187,7 @@ class TiledSearch {
              16 * kMostStages;
     };
     schedule_.is_specialised = false;
-    const int registers = (sums + (computes ? 56 : 36) + 7) / 8 * 8;
+    const int registers = (sums + (computes ? 64 : 36) + 7) / 8 * 8;
     const int most_blocks = std::min(8, kRegistersOfProcessor / (128 * schedule_.warpgroups * registers));
     for (int blocks = most_blocks; blocks > 0 && blocks + 3 > most_blocks && registers <= 248; --blocks) {
       schedule_.resident_blocks = blocks;
