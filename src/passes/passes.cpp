@@ -25,7 +25,11 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
   // Holds for the graph as it is now, and for those of its nodes that a later pass leaves alone.
   const auto contraction_finder = [&]() -> ContractionFinder {
     return [&, fixed = fixed_values(graph)](const Node& node) {
-      return find_contraction(graph, node, fixed, options.keeps_roundings);
+      // Triton decodes quantised weights in the same way for any number of rows.
+      const bool takes_many = options.target.is_triton && node.reduced.size() == 1;
+      auto found = find_contraction(graph, node, fixed, options.keeps_roundings, takes_many ? INT64_MAX : kMostSkinnyRows);
+      if (found && found->rows > kMostSkinnyRows && found->coding == Coding::kFloat) found.reset();
+      return found;
     };
   };
 

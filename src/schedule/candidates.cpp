@@ -7,6 +7,7 @@
 #include "ir/shape.h"
 #include "passes/masks.h"
 #include "schedule/attention.h"
+#include "schedule/coded_dots.h"
 #include "schedule/dots.h"
 #include "schedule/matrices.h"
 #include "schedule/skinny.h"
@@ -81,7 +82,7 @@ std::vector<Candidate> on_tensor_cores(const Group& group, const Target& target)
 std::vector<Candidate> candidates_for(const Group& group, const Target& target) {
   if (group.attention) return attention_candidates(group, target);
   std::vector<Candidate> candidates;
-  if (group.contraction && !target.is_triton) candidates = skinny_candidates(group, target);
+  if (group.contraction) candidates = (target.is_triton ? coded_dot_candidates : skinny_candidates)(group, target);
   if (group.matrix) candidates = (target.is_triton ? dot_candidates : matrix_candidates)(group, target);
   if (group.tiled) candidates = on_tensor_cores(group, target);
   // Sweeps read a dense weight as fast as any kernel when there is one row, and need no second copy of it.

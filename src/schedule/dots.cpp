@@ -15,8 +15,6 @@ namespace fusewright {
 namespace {
 
 constexpr size_t kMostDotCandidates = 14;
-constexpr int kPortableSharedBytes = 64 << 10;
-constexpr int kRowBlocksInAGroup = 8;
 
 bool fits(const DotSchedule& tile, const MatrixForm& form, const Target& target) {
   const int copies = tile.stages + (form.arithmetic == Arithmetic::kSplit ? 2 : 0);
@@ -51,17 +49,12 @@ bool is_plain_along_depth(const MatrixForm& form, int depth) {
 }
 
 std::vector<DotSchedule> ranked_dot_schedules(const MatrixForm& form, const Target& target) {
-  const auto sides = [](Expr extent, int least, int most) {
-    std::vector<int> all = {least};
-    while (all.back() < std::min<int64_t>(extent->range.high, most)) all.push_back(2 * all.back());
-    return all;
-  };
   const int bytes = size_of(form.operand_type);
   std::vector<std::pair<double, DotSchedule>> ranked;
-  for (const int depth : sides(form.depth, bytes == 1 ? 32 : 16, 256 / bytes)) {
+  for (const int depth : tile_sides(form.depth, bytes == 1 ? 32 : 16, 256 / bytes)) {
     const double subscripts = is_plain_along_depth(form, depth) ? 1 : 1.5;
-    for (const int rows : sides(form.rows, 16, 256)) {
-      for (const int columns : sides(form.columns, 16, 256)) {
+    for (const int rows : tile_sides(form.rows, 16, 256)) {
+      for (const int columns : tile_sides(form.columns, 16, 256)) {
         for (int knobs = 0; knobs < (form.reorders_left ? 12 : 6); ++knobs) {
           const DotSchedule tile{
               rows, columns, depth, 4 << knobs % 2, 2 + knobs / 2 % 3, kRowBlocksInAGroup, knobs >= 6};
@@ -86,6 +79,17 @@ std::vector<DotSchedule> ranked_dot_schedules(const MatrixForm& form, const Targ
 
 }  // namespace
 
+std::vector<int> tile_sides(Expr extent, int least, int most) {
+  std::vector<int> all = {least};
+  while (all.back() < std::min<int64_t>(extent->range.high, most)) all.push_back(2 * all.back());
+  return all;
+}
+
+std::string name_of(const DotSchedule& tile) {
+  return fmt::format("dot tile={}x{}x{} warps={} stages={}{}", tile.rows, tile.columns, tile.depth * tile.pieces, tile.warps,
+                     tile.stages, tile.is_transposed ? " transposed" : tile.pieces > 1 ? " from codes" : "");
+}
+
 std::vector<Candidate> dot_candidates(const Group& group, const Target& target) {
   Candidate common{.slots = group.slots};
   DotProgram program{*group.matrix, {}, group.sweeps.reductions[0].results[0], matrix_stores(group)};
@@ -94,9 +98,7 @@ std::vector<Candidate> dot_candidates(const Group& group, const Target& target) 
   for (const DotSchedule& tile : ranked_dot_schedules(program.form, target)) {
     program.schedule = tile;
     Candidate& candidate = candidates.emplace_back(common);
-    candidate.name =
-        fmt::format("dot tile={}x{}x{} warps={} stages={}{}", tile.rows, tile.columns, tile.depth, tile.warps,
-                    tile.stages, tile.is_transposed ? " transposed" : "");
+    candidate.name = name_of(tile);
     candidate.run = {program};
   }
   return candidates;

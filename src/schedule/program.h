@@ -120,6 +120,7 @@ struct DotSchedule {
   int stages;
   int group;           // How many tiles lie above one another in the order of the programs.
   bool is_transposed;  // The right factor is tl.dot's first operand, which need not go through shared memory.
+  int pieces = 1;      // How many tiles of the depth a turn of the loop multiplies.
 };
 
 struct DotProgram {

@@ -53,7 +53,7 @@ class DotKernelWriter {
         code_(context.slots, Language::kTriton),
         blocks_down_(ceil_div(form_.rows, tile_.rows)),
         blocks_across_(ceil_div(form_.columns, tile_.columns)),
-        chunk_(axis(kChunkAxis, ceil_div(form_.depth, tile_.depth))) {}
+        chunk_(axis(kChunkAxis, ceil_div(form_.depth, tile_.depth * tile_.pieces))) {}
 
   EmittedKernel write() {
     write_place();
@@ -68,6 +68,9 @@ class DotKernelWriter {
   }
 
  private:
+  // A single column is multiplied element by element, and summed at the end.
+  bool is_by_vector() const { return form_.columns == 1; }
+
   void write_place() {
     code_.line("block = tl.program_id(0)");
     if (form_.batches != 1) {
@@ -85,7 +88,7 @@ class DotKernelWriter {
       code_.line("down, across = top + block % height, block // height");
     }
     write_side(form_.m(), "m", "down", tile_.rows, !tile_.is_transposed);
-    write_side(form_.n(), "n", "across", tile_.columns, tile_.is_transposed);
+    if (!is_by_vector()) write_side(form_.n(), "n", "across", tile_.columns, tile_.is_transposed);
   }
 
   // What overhangs the matrix wraps round, so that only the stores need a mask for it.
@@ -99,8 +102,8 @@ class DotKernelWriter {
     masks_.push_back(name + "_mask");
   }
 
-  Expr tile_of(Expr factor, Expr side, Expr lane) const {
-    const Expr k = chunk_ * tile_.depth + lane;
+  Expr tile_of(Expr factor, Expr side, int piece, Expr lane) const {
+    const Expr k = (chunk_ * tile_.pieces + piece) * tile_.depth + lane;
     const Expr within =
         divide_exactly(form_.own_depth, tile_.depth) ? boolean(true) : less(k, form_.own_depth);
     return with_masked_reads(substitute(factor, form_.k(), k), within, side->axes | lane->axes);
@@ -122,38 +125,26 @@ class DotKernelWriter {
                (axes & ~value->axes) == 0 ? text : fmt::format("tl.broadcast_to({}, [{}])", text, shape));
   }
 
-  void write_sum() {
-    const Expr across = axis(kLaneAcrossAxis, tile_.depth), down = axis(kLaneDownAxis, tile_.depth);
+  bool is_float32() const { return form_.arithmetic.value_or(Arithmetic::kSplit) == Arithmetic::kSplit; }
+
+  // The operands of tl.dot, in its order.
+  std::vector<Expr> factors_of(int piece) const {
     const bool turned = tile_.is_transposed;
-    const Expr left = tile_of(form_.left, form_.m(), turned ? down : across);
-    std::array factors = {program_.left_is_rounded ? left : form_.rounded(left),
-                          form_.rounded(tile_of(form_.right, form_.n(), turned ? across : down))};
-    std::array sides = {form_.m(), form_.n()};
-    std::array lengths = {tile_.rows, tile_.columns};
-    if (turned) {
-      std::swap(factors[0], factors[1]);
-      std::swap(sides[0], sides[1]);
-      std::swap(lengths[0], lengths[1]);
-    }
-    const bool is_float32 = form_.arithmetic.value_or(Arithmetic::kSplit) == Arithmetic::kSplit;
-    const bool is_wide = is_float32 && form_.depth->range.high > kDeepestFloatSum;
-    code_.line("k_across, k_down = tl.arange(0, {0})[None, :], tl.arange(0, {0})[:, None]", tile_.depth);
-    code_.bind(across, "k_across");
-    code_.bind(down, "k_down");
-    code_.line("total = tl.zeros([{}, {}], {})", lengths[0], lengths[1],
-               triton::type_name(is_wide ? DType::kF64 : program_.total->dtype));
-    if (chunk_ != 0) {
-      code_.hoist({factors[0], factors[1]}, {chunk_});
-      code_.open(fmt::format("for step in tl.range({}, num_stages={})",
-                             code_.value(ceil_div(form_.own_depth, tile_.depth)), tile_.stages));
-      code_.line("chunk = tl.cast(step, tl.int32)");
-      code_.bind(chunk_, "chunk");
-    }
-    write_operand("first", factors[0], sides[0]->axes | across->axes,
-                  fmt::format("{}, {}", lengths[0], tile_.depth));
-    write_operand("second", factors[1], sides[1]->axes | down->axes,
-                  fmt::format("{}, {}", tile_.depth, lengths[1]));
-    if (is_float32) {
+    const Expr left = tile_of(form_.left, form_.m(), piece, turned ? down_ : across_);
+    std::vector factors = {program_.left_is_rounded ? left : form_.rounded(left),
+                           form_.rounded(tile_of(form_.right, form_.n(), piece, turned || is_by_vector() ? across_ : down_))};
+    if (turned) std::swap(factors[0], factors[1]);
+    return factors;
+  }
+
+  void write_product(const std::vector<Expr>& factors) {
+    if (is_by_vector()) return code_.line("total += {}", join(code_.named_values(factors), " * "));
+    const bool turned = tile_.is_transposed;
+    write_operand("first", factors[0], (turned ? form_.n() : form_.m())->axes | across_->axes,
+                  fmt::format("{}, {}", turned ? tile_.columns : tile_.rows, tile_.depth));
+    write_operand("second", factors[1], (turned ? form_.m() : form_.n())->axes | down_->axes,
+                  fmt::format("{}, {}", tile_.depth, turned ? tile_.rows : tile_.columns));
+    if (is_float32()) {
       code_.line("total += {}", form_.arithmetic ? "split_dot(first, second)"
                                                  : "tl.dot(first, second, input_precision=\"ieee\")");
     } else {
@@ -162,7 +153,26 @@ class DotKernelWriter {
                  : is_float(form_.operand_type)        ? ""
                                                        : ", out_dtype=tl.int32");
     }
+  }
+
+  void write_sum() {
+    const bool is_wide = is_float32() && form_.depth->range.high > kDeepestFloatSum;
+    code_.line("k_across, k_down = tl.arange(0, {0})[None, :], tl.arange(0, {0})[:, None]", tile_.depth);
+    code_.bind(across_, "k_across");
+    code_.bind(down_, "k_down");
+    code_.line("total = tl.zeros([{}, {}], {})", tile_.is_transposed ? tile_.columns : tile_.rows,
+               is_by_vector() ? tile_.depth : tile_.is_transposed ? tile_.rows : tile_.columns,
+               triton::type_name(is_wide ? DType::kF64 : program_.total->dtype));
+    if (chunk_ != 0) {
+      code_.hoist(factors_of(0), {chunk_});
+      code_.open(fmt::format("for step in tl.range({}, num_stages={})",
+                             code_.value(ceil_div(form_.own_depth, tile_.depth * tile_.pieces)), tile_.stages));
+      code_.line("chunk = tl.cast(step, tl.int32)");
+      code_.bind(chunk_, "chunk");
+    }
+    for (int piece = 0; piece < tile_.pieces; ++piece) write_product(factors_of(piece));
     if (chunk_ != 0) code_.close();
+    if (is_by_vector()) code_.line("total = tl.sum(total, 1)[:, None]");
     if (is_wide) code_.line("total = total.to(tl.float32)");
   }
 
@@ -184,6 +194,8 @@ class DotKernelWriter {
   const Expr blocks_down_;
   const Expr blocks_across_;
   const Expr chunk_;
+  const Expr across_ = axis(kLaneAcrossAxis, tile_.depth);
+  const Expr down_ = axis(kLaneDownAxis, tile_.depth);
   std::vector<std::string> masks_;
 };
 

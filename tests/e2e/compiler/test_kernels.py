@@ -73,6 +73,17 @@ def test_triton_multiplies_tiles(fusewright, models, device):
     assert sum(step["schedule"].startswith("dot") for step in report["steps"]) == 10
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(("file", "quantised"), [("packings.py", 16), ("many_rows.py", 6)])
+def test_triton_multiplies_from_the_codes_of_quantised_weights(fusewright, models, device, file, quantised):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
+    options = ["--backend", "triton", "--no-library", "--no-benchmark", "--output", "module.py"]
+    report = fusewright.json("generate", models / file, *options, environment=hidden)
+    assert report["passed"]
+    assert not [each for step in report["steps"] for each in step["candidates"] if "fault" in each]
+    assert sum(step["schedule"].endswith("from codes") for step in report["steps"]) == quantised
+
+
 def test_random_chains_of_operators(generate, models, backend):
     model, new, inputs = generate(models / "random_chains.py", backend=backend).pair()
     results = new(*inputs), model(*inputs), model.double()([each.double() for each in inputs[0]])
