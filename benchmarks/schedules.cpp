@@ -32,7 +32,10 @@ std::vector<KernelTrials> trials_for(const Path& model, const Target& target, co
                                      size_t most, bool checks) {
   Graph graph =
       pt2::import_program(pt2::read_program(model), {.may_call_library = false,
-   .longest_whole_row = target.longest_whole_row(), .outruns_libraries = true, .convolves_in_tf32 = true, .draws_as_cuda_does = true});
+                                                     .longest_whole_row = target.longest_whole_row(),
+                                                     .outruns_libraries = true,
+                                                     .convolves_in_tf32 = true,
+                                                     .draws_as_cuda_does = true});
   std::vector<KernelTrials> all;
   std::map<std::string, size_t> kinds;
   for (const Region& region : run_passes(graph, {target})) {

@@ -1,6 +1,6 @@
 # Compiler and linker settings shared by every target.
 
-set(CMAKE_CXX_FLAGS_DEV "-O1")
+set(CMAKE_CXX_FLAGS_DEV "-O1 -D_GLIBCXX_ASSERTIONS")
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
 find_program(CCACHE_PROGRAM ccache)

@@ -158,10 +158,13 @@ Report run_suite_command(const Arguments& arguments, Progress& progress) {
                       .backend = arguments.text("backend"),
                       .precision = arguments.text("precision"),
                       .budget_seconds = arguments.number("budget"),
-                      .may_call_library = !arguments.flag("no-library")};
-  if (suite.solutions && (arguments.has("tuning") || arguments.flag("no-library"))) {
-    throw input_error("--{} is for generating modules, so it cannot go with --solutions",
-                      arguments.has("tuning") ? "tuning" : "no-library");
+                      .may_call_library = !arguments.flag("no-library"),
+                      .spares_memory = arguments.flag("least-memory")};
+  for (const auto& [name, is_given] : {std::pair{"tuning", arguments.has("tuning")},
+                                       {"no-library", !suite.generating.may_call_library},
+                                       {"least-memory", suite.generating.spares_memory}}) {
+    if (suite.solutions && is_given)
+      throw input_error("--{} is for generating modules, so it cannot go with --solutions", name);
   }
   if (!suite.solutions && suite.generating.backend == "cpu") suite.options.device = local_cpu();
   if (!suite.solutions && suite.generating.backend == "cuda" && !suite.options.device.gpu)
@@ -217,6 +220,7 @@ Command suite_command() {
                 .minimum = 0},
                backend_option(),
                no_library_option(),
+               least_memory_option(),
                {.name = "cudnn-benchmark",
                 .kind = OptionKind::kFlag,
                 .help = "Also time eager with cudnn.benchmark on, and give the means against that too"},

@@ -12,6 +12,7 @@
 #include "ir/interval.h"
 #include "ir/shape.h"
 #include "plan/overlap.h"
+#include "schedule/tiled/registers.h"
 
 namespace fusewright {
 namespace {
@@ -74,10 +75,7 @@ class TiledKernelWriter {
   std::string tiling_text() const {
     const TiledLayout& layout = program_.layout;
     const auto is_computed = [](const TileOperand& operand) { return operand.loading == Loading::kComputed; };
-    const int groups = schedule_.warpgroups + 1;
-    const int evenly = std::min(65536 / (128 * groups * schedule_.resident_blocks) / 8 * 8, 248);
-    const int loading = loader_registers(schedule_);
-    const int multiplying = std::min((evenly * groups - loading) / schedule_.warpgroups / 8 * 8, 248);
+    const int evenly = even_registers(schedule_), multiplying = multiplier_registers(schedule_);
     const int tiles = schedule_.row_tiles * program_.column_tiles + program_.adds_apart;
     const int fragments = program_.coded ? 32 * schedule_.row_tiles : 0;
     const bool moves_registers = schedule_.is_specialised && multiplying > evenly &&
@@ -118,7 +116,7 @@ class TiledKernelWriter {
               is_computed(program_.left), is_computed(program_.right),
               !is_computed(program_.left) && !is_computed(program_.right) && layout.zeros < 0);
     code.line("static constexpr int kLoaderRegisters = {}, kMultiplierRegisters = {};",
-              moves_registers ? loading : 0, moves_registers ? multiplying : 0);
+              moves_registers ? loader_registers(schedule_) : 0, moves_registers ? multiplying : 0);
     code.open("static INLINE int first_row(int row_tile)");
     code.bind(program_.row_tile, "row_tile");
     code.line("return {};", code.value(program_.first_row));

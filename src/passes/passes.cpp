@@ -27,7 +27,8 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
     return [&, fixed = fixed_values(graph)](const Node& node) {
       // Triton decodes quantised weights in the same way for any number of rows.
       const bool takes_many = options.target.is_triton && node.reduced.size() == 1;
-      auto found = find_contraction(graph, node, fixed, options.keeps_roundings, takes_many ? INT64_MAX : kMostSkinnyRows);
+      auto found = find_contraction(graph, node, fixed, options.keeps_roundings,
+                                    takes_many ? INT64_MAX : kMostSkinnyRows);
       if (found && found->rows > kMostSkinnyRows && found->coding == Coding::kFloat) found.reset();
       return found;
     };

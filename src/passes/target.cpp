@@ -37,6 +37,13 @@ Target Target::through_triton() const {
   return target;
 }
 
+Target Target::sparing_memory() const {
+  Target target = *this;
+  target.name += " (least memory)";
+  target.spares_memory = true;
+  return target;
+}
+
 // Two blocks of a cluster share a multiprocessor's registers, and each needs some for other things.
 int64_t Target::longest_whole_row() const {
   return largest_cluster == 1 ? kLongestRowOfOneBlock : kLongestRowOfOneBlock * largest_cluster * 13 / 16;

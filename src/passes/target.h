@@ -21,12 +21,14 @@ struct Target {
   double cheap_bytes = 0;   // Reading so few once more costs less than a kernel that would save it.
   int largest_cluster = 1;  // How many blocks can share a row.
   bool is_triton = false;
+  bool spares_memory = false;  // No kernel may copy an operand, or keep sums in parts, to gain speed.
 
   static Target of(const GpuFacts& gpu);
   static Target of(const CpuFacts& cpu);
 
   // The same card, programmed through Triton.
   Target through_triton() const;
+  Target sparing_memory() const;
 
   // The most neighbouring elements that stay on chip between passes over them.
   int64_t longest_whole_row() const;

@@ -117,7 +117,8 @@ Json attempt(const GenerateOptions& options, const Stopwatch& watch, Progress& p
   check_outputs(options);
   TuningRecords records(options.tuning_file);
   const std::optional<GpuFacts> gpu = chosen_gpu(options);
-  const Target target = target_for(gpu, options.backend == "triton");
+  Target target = target_for(gpu, options.backend == "triton");
+  if (options.spares_memory) target = target.sparing_memory();
   const bool is_interpreted = target.is_triton && !gpu;
   const std::string architecture = target.is_triton ? "triton"
                                    : gpu            ? cuda_architecture(gpu->capability)

@@ -20,9 +20,12 @@ Json origins_to_json(const std::vector<Origin>& origins) {
 // How tensor cores take the kernel's factors, or null if it has no use for them.
 Json tensor_cores_of(const Group& group, const Candidate& winner) {
   for (const Program& program : winner.run) {
-    if (std::holds_alternative<TiledProgram>(program)) return group.tiled->describe();
-    if (std::holds_alternative<DotProgram>(program) && group.matrix->arithmetic)
-      return group.matrix->describe();
+    if (const auto* own = std::get_if<TiledProgram>(&program)) {
+      const bool has_tf32_halves = own->arithmetic == Arithmetic::kSplit && own->operand_type == DType::kF32;
+      return has_tf32_halves ? "split TF32" : group.tiled->describe();
+    }
+    if (const auto* own = std::get_if<DotProgram>(&program); own != nullptr && own->form.arithmetic)
+      return own->form.describe();
     if (const auto* own = std::get_if<AttentionProgram>(&program); own != nullptr && !own->is_plain())
       return own->attention.is_split() ? "split float16" : name_of(own->attention.values->stored);
   }
@@ -96,16 +99,19 @@ Json rewrites_of(const CompiledCase& compiled) {
                         {"collapses", rewrite.collapses}});
   }
   for (const Assembly::Part& part : assembly.parts) {
-    if (part.tuned == nullptr || !std::holds_alternative<SkinnyProgram>(part.tuned->winner.run.back()))
-      continue;
+    if (part.tuned == nullptr) continue;
+    const Program& last = part.tuned->winner.run.back();
+    const bool is_skinny = std::holds_alternative<SkinnyProgram>(last);
+    const auto* dot = std::get_if<DotProgram>(&last);
+    if (!is_skinny && (dot == nullptr || dot->schedule.pieces == 1)) continue;
     const Contraction& found = *std::get<Group>(part.region->work).contraction;
     const auto note = [&](const std::string& what) {
       rewrites.push_back({{"kernel", part.kernels.back()}, {"rewrite", what}, {"collapses", false}});
     };
     note(fmt::format("found {}, and repacks them once", found.describe()));
-    if (!found.scale.is_constant(1) || !found.offset.is_constant(0))
+    if (is_skinny && (!found.scale.is_constant(1) || !found.offset.is_constant(0)))
       note("applies scales and zero points to partial sums, not to each weight");
-    if (found.dropped_a_rounding)
+    if (found.dropped_a_rounding && (is_skinny || !dot->form.arithmetic))
       note(fmt::format("does not round each weight to {}; --precision ieee would",
                        name_of(found.factor_type)));
   }

@@ -92,6 +92,7 @@ class SuiteRun {
     if (!suite_.solutions && generating.backend == "triton") conditions["backend"] = generating.backend;
     if (generating.precision != "match") conditions["precision"] = generating.precision;
     if (!generating.may_call_library) conditions["library"] = false;
+    if (generating.spares_memory) conditions["least_memory"] = true;
     if (suite_.options.times_cudnn_benchmark) conditions["cudnn_benchmark"] = true;
     return conditions;
   }

@@ -53,7 +53,7 @@ Candidate running(std::string name, Program program, const Group& group, const T
 // Cells and summaries constrain the tiles, so storing what they read and reading it back may still win.
 std::vector<std::pair<double, Candidate>> ranked_in_tiles(const Group& group, const Target& target) {
   std::vector<std::pair<double, Candidate>> ranked = tiled_candidates(group, target);
-  if (!group.epilogue && !group.summary) return ranked;
+  if ((!group.epilogue && !group.summary) || (target.spares_memory && !ranked.empty())) return ranked;
   Group shorter = group;
   group.summary ? shorter.summary.reset() : shorter.epilogue.reset();
   const Sweeps& last = group.summary ? group.summary->sweeps : group.epilogue->sweeps;
@@ -82,7 +82,8 @@ std::vector<Candidate> on_tensor_cores(const Group& group, const Target& target)
 std::vector<Candidate> candidates_for(const Group& group, const Target& target) {
   if (group.attention) return attention_candidates(group, target);
   std::vector<Candidate> candidates;
-  if (group.contraction) candidates = (target.is_triton ? coded_dot_candidates : skinny_candidates)(group, target);
+  if (group.contraction)
+    candidates = (target.is_triton ? coded_dot_candidates : skinny_candidates)(group, target);
   if (group.matrix) candidates = (target.is_triton ? dot_candidates : matrix_candidates)(group, target);
   if (group.tiled) candidates = on_tensor_cores(group, target);
   // Sweeps read a dense weight as fast as any kernel when there is one row, and need no second copy of it.

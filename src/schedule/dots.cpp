@@ -86,8 +86,11 @@ std::vector<int> tile_sides(Expr extent, int least, int most) {
 }
 
 std::string name_of(const DotSchedule& tile) {
-  return fmt::format("dot tile={}x{}x{} warps={} stages={}{}", tile.rows, tile.columns, tile.depth * tile.pieces, tile.warps,
-                     tile.stages, tile.is_transposed ? " transposed" : tile.pieces > 1 ? " from codes" : "");
+  return fmt::format("dot tile={}x{}x{} warps={} stages={}{}", tile.rows, tile.columns,
+                     tile.depth * tile.pieces, tile.warps, tile.stages,
+                     tile.is_transposed ? " transposed"
+                     : tile.pieces > 1  ? " from codes"
+                                        : "");
 }
 
 std::vector<Candidate> dot_candidates(const Group& group, const Target& target) {

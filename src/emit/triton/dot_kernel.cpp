@@ -131,8 +131,9 @@ class DotKernelWriter {
   std::vector<Expr> factors_of(int piece) const {
     const bool turned = tile_.is_transposed;
     const Expr left = tile_of(form_.left, form_.m(), piece, turned ? down_ : across_);
-    std::vector factors = {program_.left_is_rounded ? left : form_.rounded(left),
-                           form_.rounded(tile_of(form_.right, form_.n(), piece, turned || is_by_vector() ? across_ : down_))};
+    std::vector factors = {
+        program_.left_is_rounded ? left : form_.rounded(left),
+        form_.rounded(tile_of(form_.right, form_.n(), piece, turned || is_by_vector() ? across_ : down_))};
     if (turned) std::swap(factors[0], factors[1]);
     return factors;
   }
@@ -161,12 +162,15 @@ class DotKernelWriter {
     code_.bind(across_, "k_across");
     code_.bind(down_, "k_down");
     code_.line("total = tl.zeros([{}, {}], {})", tile_.is_transposed ? tile_.columns : tile_.rows,
-               is_by_vector() ? tile_.depth : tile_.is_transposed ? tile_.rows : tile_.columns,
+               is_by_vector()        ? tile_.depth
+               : tile_.is_transposed ? tile_.rows
+                                     : tile_.columns,
                triton::type_name(is_wide ? DType::kF64 : program_.total->dtype));
     if (chunk_ != 0) {
       code_.hoist(factors_of(0), {chunk_});
       code_.open(fmt::format("for step in tl.range({}, num_stages={})",
-                             code_.value(ceil_div(form_.own_depth, tile_.depth * tile_.pieces)), tile_.stages));
+                             code_.value(ceil_div(form_.own_depth, tile_.depth * tile_.pieces)),
+                             tile_.stages));
       code_.line("chunk = tl.cast(step, tl.int32)");
       code_.bind(chunk_, "chunk");
     }

@@ -61,7 +61,8 @@ ValueId matrix_product(AtenNode& node, const char* left_name, const char* right_
   Builder& builder = node.builder;
   const ValueId left = node.tensor(left_name);
   const ValueId right = node.tensor(right_name);
-  const bool wins_in_float32 = factor_type == DType::kF32 && splitting_wins(builder, left, right, node.shape());
+  const bool wins_in_float32 =
+      factor_type == DType::kF32 && splitting_wins(builder, left, right, node.shape());
   const bool is_ours =
       node.options.outruns_libraries && (wins_in_float32 || has_coded_weights(builder, left, right));
   if (node.may_call_library && !is_ours && library_is_faster(builder, left, right, node.shape()))

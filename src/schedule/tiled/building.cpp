@@ -11,8 +11,8 @@
 #include "schedule/sweeps.h"
 #include "schedule/tiled/coded_weights.h"
 #include "schedule/tiled/epilogues.h"
-#include "schedule/tiled/estimates.h"
 #include "schedule/tiled/helpers.h"
+#include "schedule/tiled/registers.h"
 
 namespace fusewright {
 namespace {
@@ -43,7 +43,9 @@ class TiledBuilder {
         helpers_(candidate, target) {}
 
   // Scaled operands raise the flag when their sums are in doubt. With any others, it is the condition to run.
-  std::optional<PartialSummary> build(std::optional<int> flag_slot) {
+  // That kernel's partial results then take the place of the `earlier` ones.
+  std::optional<PartialSummary> build(std::optional<int> flag_slot,
+                                      const std::optional<PartialSummary>& earlier = {}) {
     TiledProgram program{schedule_, layout_, form_.arithmetic, form_.operand_type, problem_.column_tiles};
     program.tiles = element_count(extents_of_axes(tile_.all()));
     program.tile = axis(kTileAxis, program.tiles);
@@ -89,9 +91,10 @@ class TiledBuilder {
           std::min(weights.count->range.low * size_of(weights.dtype), kMostPrefetchedBytes);
     }
     if (std::optional<PartialSummary>& partial = program.summary()) {
-      partial->result.slot = helpers_.add_slot(
-          "summaries", DType::kF32,
-          problem_.group.summary->sweeps.rows * partial->parts * std::ssize(partial->monoid.identity));
+      partial->result.slot = earlier ? earlier->result.slot : helpers_.add_slot("summaries", DType::kF32, 0);
+      Expr& count = candidate_.slots[partial->result.slot].count;
+      count = maximum(
+          count, problem_.group.summary->sweeps.rows * partial->parts * std::ssize(partial->monoid.identity));
     }
     const std::optional<PartialSummary> partial = program.summary();
     candidate_.run.emplace_back(std::move(program));
@@ -361,7 +364,7 @@ Candidate scaled_candidate(const TiledProblem& problem, const TiledSchedule& sch
   Candidate candidate{"", problem.group.slots};
   const int flag_slot = HelperKernels(candidate, target).add_slot("doubt", DType::kI32, 1);
   const auto first = TiledBuilder(problem, schedule, target, candidate).build(flag_slot);
-  const auto second = TiledBuilder(in_tf32, fallback, target, candidate).build(flag_slot);
+  const auto second = TiledBuilder(in_tf32, fallback, target, candidate).build(flag_slot, first);
   if (first) {
     merge_summaries(problem.group,
                     {{*first, logical_not(is_raised(flag_slot))}, {*second, is_raised(flag_slot)}}, candidate,

@@ -42,12 +42,6 @@ struct TiledSchedule {
   int rows() const { return 64 * warpgroups * row_tiles; }
 };
 
-// For each thread of the warpgroup that only loads.
-inline int loader_registers(const TiledSchedule& schedule) {
-  const auto either_is = [&](Loading how) { return schedule.left == how || schedule.right == how; };
-  return either_is(Loading::kComputed) ? 88 : either_is(Loading::kCopied) ? 56 : 32;
-}
-
 // Dimensions of the result that a block's box treats as one.
 struct RowGroup {
   std::vector<size_t> members;

@@ -14,6 +14,7 @@
 #include "schedule/tiled/boxes.h"
 #include "schedule/tiled/building.h"
 #include "schedule/tiled/estimates.h"
+#include "schedule/tiled/registers.h"
 #include "schedule/tiled/rough_math.h"
 
 namespace fusewright {
@@ -104,6 +105,7 @@ class TiledSearch {
                                  problem_.deepest * problem_.pieces * 16 / problem_.lanes;
     if (traits.is_fixed && !is_windowed) return {Loading::kStaged};
     if (traits.can_be_copied) return {Loading::kCopied};
+    if (target_.spares_memory) return {Loading::kComputed};
     // Windows that overlap would be stored as an im2col.
     const double most_bytes = !is_windowed                     ? 5 * traits.bytes
                               : schedule_.halo_dimensions == 0 ? 1.1 * traits.bytes
@@ -156,8 +158,8 @@ class TiledSearch {
       const int64_t tiles = tile_count(problem_, schedule_);
       for (const int64_t parts :
            std::set<int64_t>{1, target_.processors / tiles, 2 * target_.processors / tiles}) {
-        if (parts < 1 ||
-            (parts > 1 && (problem_.group.epilogue || problem_.group.summary || 2 * parts > stages)))
+        if (parts < 1 || (parts > 1 && (problem_.group.epilogue || problem_.group.summary ||
+                                        target_.spares_memory || 2 * parts > stages)))
           continue;
         schedule_.parts = static_cast<int>(ceil_divide(stages, ceil_divide(stages, parts)));
         const TiledLayout layout(problem_, schedule_);
@@ -200,13 +202,12 @@ class TiledSearch {
 
     schedule_.is_specialised = true;
     for (const int blocks : {1, 2}) {
-      const int threads = 128 * (schedule_.warpgroups + 1) * blocks;
-      const int evenly = kRegistersOfProcessor / threads / 8 * 8;
+      schedule_.resident_blocks = blocks;
+      const int evenly = even_registers(schedule_);
       // Some versions of the assembler want one instruction to fit before any registers have changed hands.
       const int spare = std::min(evenly * (schedule_.warpgroups + 1) - loader_registers(schedule_) -
                                      schedule_.warpgroups * (sums + 32),
                                  evenly - schedule_.columns / 2 - 32);
-      schedule_.resident_blocks = blocks;
       schedule_.piece_columns = finishes_in_registers ? 0 : piece_columns(layout, kUsualTotalsBytes / blocks);
       schedule_.stages =
           std::min(kMostStages, (room_of(blocks) - 4 * schedule_.piece_columns * layout.totals_pitch) /
@@ -230,7 +231,8 @@ class TiledSearch {
                                static_cast<int>(schedule_.left),
                                static_cast<int>(schedule_.right),
                                int{schedule_.parts > 1},
-                               int{schedule_.piece_columns > 0}};
+                               int{schedule_.piece_columns > 0},
+                               int{schedule_.left == Loading::kComputed && schedule_.resident_blocks > 1}};
     Found& best = best_.try_emplace(family, time, schedule_, &problem_).first->second;
     if (time < best.time) best = {time, schedule_, &problem_};
   }
@@ -238,7 +240,7 @@ class TiledSearch {
   const TiledProblem& problem_;
   const Target& target_;
   TiledSchedule schedule_;
-  std::map<std::array<int, 9>, Found> best_;
+  std::map<std::array<int, 10>, Found> best_;
 };
 
 // The best schedule of each family, for each number of halos. They refer to the problems that this adds.
