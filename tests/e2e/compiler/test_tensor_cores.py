@@ -61,6 +61,22 @@ def test_tiles_summarise_what_follows_them_and_fill_concatenations(run_on_host, 
         assert_close([each.double() for each in ours[5:8]], truths[5:8], rtol=1e-5, atol=1e-5)
 
 
+def test_images_of_whole_sectors_are_stored_from_registers(run_on_host):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.pointwise, self.same = torch.nn.Conv2d(10, 21, 1), torch.nn.Conv2d(10, 21, 3, padding=1)
+
+        def forward(self, narrow, wide):
+            return [self.pointwise(narrow).relu(), self.same(wide) + wide[:, :1]]
+
+    torch.manual_seed(0)
+    model, inputs = Model(), [torch.randn(3, 10, 6, 12), torch.randn(2, 10, 9, 24)]
+    schedules, (ours,) = run_on_host(model, inputs, ["direct"])
+    assert sum("direct" in each for each in schedules) == 2
+    assert_close(ours, model(*inputs), rtol=2e-3, atol=2e-3)
+
+
 def test_quantised_weights_are_decoded_in_registers_at_any_number_of_rows(run_on_host, models, load):
     source = load(models / "many_rows.py")
     torch.manual_seed(0)
@@ -120,3 +136,26 @@ def test_every_candidate_is_right_on_a_gpu(generate, models, file):
     if file == "hard_values.py":
         model, new, inputs = generated.pair()
         assert_every_element_is_near(new(*inputs), model, inputs)
+
+
+@pytest.mark.gpu
+def test_least_memory_keeps_a_network_at_eagers_peak(generate, tmp_path):
+    (tmp_path / "layers.py").write_text(
+        "import torch\n"
+        "class Model(torch.nn.Sequential):\n"
+        "    def __init__(self):\n"
+        "        super().__init__(torch.nn.Linear(2048, 2048), torch.nn.ReLU(), torch.nn.Linear(2048, 2048))\n"
+        "def get_inputs():\n"
+        "    return [torch.randn(512, 2048)]\n"
+    )
+    model, new, (x,) = generate(tmp_path / "layers.py", "--least-memory", backend="cuda").pair()
+
+    def peak_of(module):
+        module(x)
+        torch.cuda.reset_peak_memory_stats()
+        held = torch.cuda.memory_allocated()
+        module(x)
+        return torch.cuda.max_memory_allocated() - held
+
+    with torch.no_grad():
+        assert peak_of(new) <= peak_of(model) + 4 * len(x)  # A scale for each row.

@@ -12,6 +12,7 @@
 #include "ir/interpreter.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
+#include "schedule/candidates.h"
 
 namespace fusewright {
 namespace {
@@ -128,6 +129,32 @@ TEST(Fusion, OffsetsPast32BitsAreComputedIn64) {
   const Candidate plain{"plain", group.slots, {}, {SweepProgram{group.sweeps, {}}}};
   EXPECT_NE(plan_for_candidate(plain, "sm_80", {}).kernels[0].source.find("i64(row) * 1024"),
             std::string::npos);
+}
+
+TEST(Schedules, ThoseThatSpareMemoryKeepNothingAsLargeAsAnOperand) {
+  Graph graph;
+  Builder builder(graph);
+  builder.begin("z", {});
+  const ValueId x = builder.add_source({"x", ValueKind::kInput, DType::kF32, {128, 8192}});
+  const ValueId y = builder.add_source({"y", ValueKind::kInput, DType::kF32, {8192, 512}});
+  const Shape shape = {128, 512};
+  const auto term = [&](const Index& index, Expr k) {
+    return builder.at(x, {index[0], k}) * builder.at(y, {k, index[1]});
+  };
+  graph.outputs.push_back({builder.contract(shape, 8192, DType::kF32, term), shape});
+  Target target = kGpu;
+  target.max_shared_bytes = 227 << 10;
+  target.bytes_per_us = 3e6;
+  const Group group = std::get<Group>(run_passes(graph, {target}).at(0).work);
+  const auto largest_scratch = [&](const Target& chosen) {
+    int64_t bytes = 0;
+    for (const Candidate& candidate : candidates_for(group, chosen)) {
+      for (const Slot& slot : candidate.slots) bytes = std::max(bytes, slot.value < 0 ? slot.max_bytes() : 0);
+    }
+    return bytes;
+  };
+  EXPECT_GE(largest_scratch(target), 128 * 8192 * 4);
+  EXPECT_LT(largest_scratch(target.sparing_memory()), 128 * 8192 * 4 / 4);
 }
 
 TEST(Verifier, RefusesAValueThatIsReadBeforeItIsMade) {

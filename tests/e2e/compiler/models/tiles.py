@@ -23,6 +23,7 @@ class Model(nn.Module):
             self.same(image).relu() + image[:, :1],
             F.max_pool2d(self.same(image.tanh()).tanh(), 2),
             self.few(volume).softmax(1),
+            self.same(F.pad(image, (0, 3))).sigmoid(),
             self.grouped(image),
             self.up(image),
             F.avg_pool2d(self.up(-image), 2),
