@@ -199,7 +199,8 @@ TiledLayout::TiledLayout(const TiledProblem& problem, const TiledSchedule& sched
       steps.push_back({tile, halves[each].first, halves[each + 1].first - halves[each].first,
                        right.start_of(static_cast<int>(right_chunks.size()))});
       right_chunks.insert(right_chunks.end(), {halves[each].second, halves[each + 1].second});
-      furthest = std::max(furthest, halves[each + 1].first);
+      // compute-sanitizer takes the second half of 64 rows to follow the first, even where they overlap.
+      furthest = std::max({furthest, halves[each + 1].first, halves[each].first + 64});
     }
   }
   const int right_piece = static_cast<int>(right_chunks.size()) * right.pitch;

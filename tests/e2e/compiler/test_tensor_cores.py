@@ -158,4 +158,4 @@ def test_least_memory_keeps_a_network_at_eagers_peak(generate, tmp_path):
         return torch.cuda.max_memory_allocated() - held
 
     with torch.no_grad():
-        assert peak_of(new) <= peak_of(model) + 4 * len(x)  # A scale for each row.
+        assert peak_of(new) <= peak_of(model) + 4 * len(x) + 512  # Rows' scales, rounded up.
