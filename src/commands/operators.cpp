@@ -13,7 +13,7 @@ This is what `fusewright operators` prints. PyTorch first rewrites a model in Co
 resizing, grid sampling and most other layers arrive as the operators below. Any other operator, a custom one
 included, stays a PyTorch call between the generated kernels, and is an error with `--no-library`.
 
-- Convolutions and large float32 matmuls are generated in CUDA on Hopper. Elsewhere they are left to PyTorch, as are
+- Convolutions and most float32 matmuls are generated in CUDA on Hopper. Elsewhere they are left to PyTorch, as are
   large 16-bit matmuls, 16-bit `scaled_dot_product_attention`, `embedding_bag`, `sort` and `topk`. `--no-library`
   generates them all. Tied elements are then sorted stably.
 - A recurrent layer is a matmul over all its steps, and one kernel that loops over them. It is left to PyTorch if its
