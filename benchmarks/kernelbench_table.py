@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Enters suites' results in docs/kernelbench.csv, draws docs/kernelbench.svg, and prints each class's figures.
+"""Enters suites' results in docs/kernelbench.csv, draws its plot, and prints each class's figures.
 
     benchmarks/kernelbench_table.py [SUITE_OUTPUT...]
 
@@ -69,6 +69,10 @@ def by_class(rows: list[Row]) -> dict[str, list[Row]]:
     return {name: sorted(own, key=lambda row: float(row["speedup"])) for name, own in sorted(classes.items())}
 
 
+def cards_of(rows: list[Row]) -> str:
+    return " and ".join(sorted({row["card"] for row in rows}))
+
+
 def summary_of(rows: list[Row]) -> str:
     def mean(column: str, among: list[Row]) -> str:
         ratios = [float(row[column]) for row in among if row[column]]
@@ -78,12 +82,13 @@ def summary_of(rows: list[Row]) -> str:
     verdicts = [int(row["passes_harness"]) for row in rows if row["passes_harness"]]
     above = [row for row in rows if int(row["module_peak_bytes"]) > int(row["eager_peak_bytes"])]
     ends = [f"{row['problem']} {row['speedup']}" for row in (rows[0], rows[-1])]
+    share = fmean(float(row["generated_share"]) for row in rows)
     return (
-        f"{', '.join(sorted({row['card'] for row in rows}))}: mean {mean('speedup', whole)}, with the collapsed "
-        f"{mean('speedup', rows)}, with cudnn.benchmark {mean('with_cudnn_benchmark', whole)}\n"
+        f"{cards_of(rows)}: mean {mean('speedup', whole)}, with the collapsed {mean('speedup', rows)}, "
+        f"with cudnn.benchmark {mean('with_cudnn_benchmark', whole)}\n"
         f"  from {' to '.join(ends)}\n"
-        f"  {fmean(float(row['generated_share']) for row in rows):.0%} in generated kernels, {len(above)} above "
-        f"eager's memory, {sum(verdicts)} of {len(verdicts)} pass KernelBench's harness"
+        f"  {share:.0%} in generated kernels, {len(above)} above eager's memory, "
+        f"{sum(verdicts)} of {len(verdicts)} pass KernelBench's harness"
     )
 
 
@@ -100,7 +105,7 @@ def plot_of(classes: dict[str, list[Row]]) -> str:
     step = (WIDTH - MARGIN - GAP * len(classes)) / sum(map(len, classes.values()))
     x = MARGIN + GAP / 2
     for name, rows in classes.items():
-        labels = [*name.split(), " and ".join(sorted({row["card"] for row in rows}))]
+        labels = [*name.split(), cards_of(rows)]
         for line, label in enumerate(labels):
             place = f'x="{x + step * len(rows) / 2:.1f}" y="{HEIGHT - 30 + 13 * line}"'
             parts.append(f'<text {place} text-anchor="middle">{label}</text>')
@@ -120,9 +125,7 @@ def main() -> None:
     parser.add_argument("outputs", nargs="*", type=Path)
     rows = list(csv.DictReader(TABLE.read_text().splitlines()))
     rows += [row for output in parser.parse_args().outputs for row in rows_of(output)]
-    latest = {
-        (row["backend"], *map(int, re.findall(r"\d+", row["problem"])[:2])): row for row in rows
-    }
+    latest = {(row["backend"], *map(int, re.findall(r"\d+", row["problem"])[:2])): row for row in rows}
     rows = [latest[key] for key in sorted(latest)]
     with TABLE.open("w", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")

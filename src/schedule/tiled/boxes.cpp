@@ -92,8 +92,8 @@ bool warps_store_whole_sectors(const TiledProblem& problem, const TiledSchedule&
   const RowGroup& last = problem.row_groups.back();
   const std::vector<TiledDimension>& dimensions = problem.form.dimensions;
   Expr line = 1;
-  for (size_t each = dimensions.size(); each-- > last.members[0] && dimensions[each].columns == 1;) {
-    if (dimensions[each].phases() > 1) break;
+  for (size_t each = dimensions.size(); each-- > last.members[0];) {
+    if (dimensions[each].columns != 1 || dimensions[each].phases() > 1) break;
     line = line * problem.form.shape[each];
   }
   const bool has_one_line =

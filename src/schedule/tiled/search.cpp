@@ -28,27 +28,32 @@ constexpr size_t kMostSteps = 96;
 constexpr int kReservedSharedBytes = 1024;  // For each block.
 constexpr int kUsualTotalsBytes = 36 << 10;
 
+bool must_finish_in_registers(const TiledProblem& problem) {
+  return problem.form.columns_are_neighbours || problem.pieces == 2;
+}
+
 std::string name_of(const TiledProblem& problem, const TiledSchedule& schedule) {
   const auto loading = [](Loading how) {
     return std::array{"staged", "copied", "computed", "mapped"}[static_cast<int>(how)];
   };
-  return fmt::format("tiled {} {}x{}x{} chunks={} stages={} blocks={} {}/{}{}{}{}",
-                     schedule.is_specialised ? "specialised"
-                     : schedule.is_hopper    ? "lockstep"
-                                             : "mma",
-                     schedule.warpgroups, 64 * schedule.row_tiles, schedule.columns, schedule.chunks,
-                     schedule.stages, schedule.resident_blocks, loading(schedule.left),
-                     loading(schedule.right),
-                     schedule.box.size() + schedule.halo_dimensions == 1
-                         ? ""
-                         : fmt::format(" {}={} halos={}", schedule.in_patches ? "patches" : "box",
-                                       join(schedule.box, "x", [](int size) { return std::to_string(size); }),
-                                       schedule.halo_dimensions),
-                     schedule.parts > 1 ? fmt::format(" parts={}", schedule.parts) : "",
-                     schedule.piece_columns == 0 && !problem.form.columns_are_neighbours &&
-                             problem.pieces == 1 && !problem.form.coded
-                         ? " direct"
-                         : "");
+  const TiledForm& form = problem.form;
+  std::string name =
+      fmt::format("tiled {} {}x{}x{} chunks={} stages={} blocks={} {}/{}",
+                  schedule.is_specialised ? "specialised"
+                  : schedule.is_hopper    ? "lockstep"
+                                          : "mma",
+                  schedule.warpgroups, 64 * schedule.row_tiles, schedule.columns, schedule.chunks,
+                  schedule.stages, schedule.resident_blocks, loading(schedule.left), loading(schedule.right));
+  if (schedule.box.size() + schedule.halo_dimensions != 1) {
+    name += fmt::format(" {}={} halos={}", schedule.in_patches ? "patches" : "box",
+                        join(schedule.box, "x", [](int size) { return std::to_string(size); }),
+                        schedule.halo_dimensions);
+  }
+  if (schedule.parts > 1) name += fmt::format(" parts={}", schedule.parts);
+  if (schedule.piece_columns == 0 && !must_finish_in_registers(problem) && !form.coded) name += " direct";
+  if (form.arithmetic == Arithmetic::kScaled) name += " scaled";
+  if (problem.pieces == 2 && !problem.measures) name += " tf32 halves";
+  return name;
 }
 
 // Goes through the knobs one after another, and keeps the best schedule of each family.
@@ -164,7 +169,7 @@ class TiledSearch {
         schedule_.parts = static_cast<int>(ceil_divide(stages, ceil_divide(stages, parts)));
         const TiledLayout layout(problem_, schedule_);
         if (layout.steps.size() * schedule_.row_tiles > kMostSteps) continue;
-        const bool must = problem_.form.columns_are_neighbours || problem_.pieces == 2;
+        const bool must = must_finish_in_registers(problem_);
         if (!must) choose_pipeline(layout, ceil_divide(stages, parts), false);
         if (must || (!problem_.group.epilogue && warps_store_whole_sectors(problem_, schedule_)))
           choose_pipeline(layout, ceil_divide(stages, parts), true);
@@ -299,13 +304,11 @@ std::vector<std::pair<double, Candidate>> tiled_candidates(const Group& exact, c
     tried.insert(&best->problem->group);
     const auto [time, schedule, problem] = *best;
     found.erase(best);
-    const bool is_other = &problem->group == &other, is_scaled = is_other && !is_split;
+    const bool is_scaled = problem->form.arithmetic == Arithmetic::kScaled;
     candidates.emplace_back(
         time, is_scaled ? scaled_candidate(*problem, schedule, *fallback->problem, fallback->schedule, target)
                         : tiled_candidate(*problem, schedule, target));
-    candidates.back().second.name = name_of(*problem, schedule) + (is_scaled  ? " scaled"
-                                                                   : is_other ? " tf32 halves"
-                                                                              : "");
+    candidates.back().second.name = name_of(*problem, schedule);
     for (auto& [rival_time, rival, rival_problem] : found) {
       const bool is_alike = rival.is_specialised == schedule.is_specialised && rival_problem == problem &&
                             rival.left == schedule.left &&

@@ -142,9 +142,10 @@ def test_every_candidate_is_right_on_a_gpu(generate, models, file):
 def test_least_memory_keeps_a_network_at_eagers_peak(generate, tmp_path):
     (tmp_path / "layers.py").write_text(
         "import torch\n"
-        "class Model(torch.nn.Sequential):\n"
+        "from torch import nn\n"
+        "class Model(nn.Sequential):\n"
         "    def __init__(self):\n"
-        "        super().__init__(torch.nn.Linear(2048, 2048), torch.nn.ReLU(), torch.nn.Linear(2048, 2048))\n"
+        "        super().__init__(nn.Linear(2048, 2048), nn.ReLU(), nn.Linear(2048, 2048))\n"
         "def get_inputs():\n"
         "    return [torch.randn(512, 2048)]\n"
     )

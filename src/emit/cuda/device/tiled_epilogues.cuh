@@ -51,8 +51,8 @@ INLINE void finish_in_registers(const Sums<T>& sums, Store store) {
 
 // A scale is negative if its row's smallest elements lose digits, which matters only to a sum that is itself
 // tiny. It is -inf, and the sums are NaN, if the row cannot be split at all. This undoes the scales, and the
-// warp makes both kinds of sum again. Halves in TF32 lose no digits, so only their sums that are not finite
-// are.
+// warp makes both kinds of sum again. Halves in TF32 lose no digits, so with those it only makes again the
+// sums that are not finite.
 template <class T, bool kHasExactZeros, class RowScale, class ColumnScale, class Term>
 INLINE void unscale_and_mend(Sums<T>& sums, int depth, RowScale row_scale, ColumnScale column_scale,
                              Term term) {
