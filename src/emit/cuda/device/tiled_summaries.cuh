@@ -63,23 +63,19 @@ struct MomentsTeam {
 // Each warp has a result for each column, whose phases count as further rows.
 template <class T, class Team, class IsInside, class Operand, class Keep>
 INLINE void summarise_columns(const Sums<T>& sums, IsInside is_inside, Operand operand, Keep keep) {
-  constexpr int kRows = 2 * T::kRowTiles, kCount = kRows * T::kColumnTiles;
-  const auto run_at = [](int each, int across) {
-    return Run<T>{(each / kRows * Run<T>::kInRow + across) * kRows + each % kRows, int(threadIdx.x)};
-  };
+  using Own = OwnSums<T>;
   u64 inside = 0;
-  unrolled<kCount>(
-      [&](int each) { inside |= u64(is_inside(run_at(each, 0).row(), run_at(each, 0).column())) << each; });
+  unrolled<Own::kRows>(
+      [&](int row) { inside |= u64(is_inside(Own::row_in_tile(row), Own::run(row, 0).column())) << row; });
   const Team team{inside};
   unrolled<T::kColumns / 4>([&](int column) {
-    const int across = column / T::kRun, lane = column % T::kRun;
-    float values[kCount];
-    unrolled<kCount>([&](int each) {
-      const Run<T> run = run_at(each, across);
-      values[each] = operand(run.row(), run.column() + lane, run.sum(sums, lane));
+    float values[Own::kRows];
+    unrolled<Own::kRows>([&](int row) {
+      const Run<T> run = Own::run(row, column);
+      values[row] = operand(run.row(), run.column() + column % T::kRun, Own::sum(sums, row, column));
     });
     const auto result = team.summary(values);
-    if (threadIdx.x % 32 < 4) keep(threadIdx.x / 32, run_at(0, across).column() + lane, result);
+    if (threadIdx.x % 32 < 4) keep(threadIdx.x / 32, Own::column_in_tile(column), result);
   });
 }
 
