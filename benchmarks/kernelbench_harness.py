@@ -16,24 +16,65 @@ import json
 import multiprocessing
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from unittest.mock import MagicMock
+from typing import Any
+from unittest.mock import MagicMock, patch
+
+import torch
 
 # The harness imports these for asking language models, which its check never does.
 UNUSED_IMPORTS = ("dotenv", "litellm", "openai")
 PASSED, NO_MEMORY = "passed", "out of memory"
+# An input, two answers, and what comparing them takes.
+COPIES_OF_MODEL = 6
 
 
-def verdict_on(checkout: Path, module: Path) -> tuple[str, str]:
-    import torch
+class GpuMemory:
+    """Lets the workers draw their inputs at once, but bring no more to the GPU than it can hold."""
 
+    def __init__(self, manager: Any) -> None:
+        self.changed, self.taken = manager.Condition(), manager.Value("d", 0.0)
+
+    @contextlib.contextmanager
+    def holding(self, size: int) -> Iterator[None]:
+        share = min(1, size / (0.85 * torch.cuda.mem_get_info()[1]))
+        with self.changed:
+            self.changed.wait_for(lambda: self.taken.value + share < 1.001)
+            self.taken.value += share
+        try:
+            yield
+            torch.cuda.empty_cache()
+        finally:
+            with self.changed:
+                self.taken.value -= share
+                self.changed.notify_all()
+
+
+def verdict_on(checkout: Path, memory: GpuMemory, module: Path) -> tuple[str, str]:
     sys.modules.update(dict.fromkeys(UNUSED_IMPORTS, MagicMock()))
     sys.path.insert(0, str(checkout / "src"))
     harness = importlib.import_module("kernelbench.eval")
     name = f"{module.parent.name}/{module.stem}"
     problem = (checkout / "KernelBench" / f"{name}.py").read_text()
+    size = COPIES_OF_MODEL * json.loads(module.with_suffix(".json").read_text())["memory"]["model_bytes"]
+    check, stack = harness.run_and_check_correctness, contextlib.ExitStack()
+
+    def check_in_turn(model: Any, new_model: Any, get_inputs: Any, **options: Any) -> Any:
+        def draw_and_wait() -> Any:
+            inputs = get_inputs()
+            stack.enter_context(memory.holding(size))
+            return inputs
+
+        return check(model, new_model, draw_and_wait, **options)
+
     try:
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        with (
+            stack,
+            patch.object(harness, "run_and_check_correctness", check_in_turn),
+            contextlib.redirect_stdout(io.StringIO()),
+            contextlib.redirect_stderr(io.StringIO()),
+        ):
             result = harness.eval_kernel_against_ref(problem, module.read_text())
         facts = {key: str(value) for key, value in result.metadata.items()}
         why = next(
@@ -43,7 +84,6 @@ def verdict_on(checkout: Path, module: Path) -> tuple[str, str]:
         verdict = PASSED if result.correctness else f"failed: {why}"
     except Exception as error:
         verdict = f"failed: {error}"
-    torch.cuda.empty_cache()
     return name, NO_MEMORY if NO_MEMORY in verdict or "ALLOC_FAILED" in verdict else verdict
 
 
@@ -57,6 +97,8 @@ def main() -> None:
     options = parser.parse_args()
     kept = options.output / "harness.json"
     verdicts: dict[str, str] = json.loads(kept.read_text()) if kept.exists() else {}
+    processes = multiprocessing.get_context("spawn")
+    judge = functools.partial(verdict_on, options.checkout, GpuMemory(processes.Manager()))
     for jobs in (options.jobs, 1):
         modules = sorted(options.output.glob("modules/*/*.py"))
         left = [
@@ -64,8 +106,8 @@ def main() -> None:
             for each in modules
             if verdicts.get(f"{each.parent.name}/{each.stem}", NO_MEMORY) == NO_MEMORY
         ]
-        with multiprocessing.get_context("spawn").Pool(jobs) as pool:
-            for name, verdict in pool.imap_unordered(functools.partial(verdict_on, options.checkout), left):
+        with processes.Pool(jobs) as pool:
+            for name, verdict in pool.imap_unordered(judge, left):
                 verdicts[name] = verdict
                 kept.write_text(json.dumps(verdicts, indent=1))
     for name, verdict in sorted(verdicts.items()):

@@ -25,8 +25,6 @@ LOWEST, HIGHEST, TIE = 0.5, 64, 0.97
 
 
 def rows_of(output: Path) -> Iterator[Row]:
-    kept = output / "harness.json"
-    harness = json.loads(kept.read_text()) if kept.exists() else {}
     for path in output.glob("results/*/*.json"):
         result = json.loads(path.read_text())
         name, evaluation = result["id"], result["evaluation"]
@@ -51,8 +49,15 @@ def rows_of(output: Path) -> Iterator[Row]:
             "eager_peak_bytes": str(timed["eager"]["peak_bytes"]),
             "generated_share": f"{generated_share(timed['kernel'], evaluation['generated']):.2f}",
             "collapsed": str(int(evaluation["generated"]["collapsed"])),
-            "passes_harness": str(int(harness[name] == "passed")) if name in harness else "",
+            "passes_harness": "",
         }
+
+
+def enter_verdicts(path: Path, rows: list[Row]) -> None:
+    verdicts = json.loads(path.read_text()) if path.exists() else {}
+    for row in rows:
+        if row["backend"] == "cuda" and row["problem"] in verdicts:
+            row["passes_harness"] = str(int(verdicts[row["problem"]] == "passed"))
 
 
 def generated_share(timing: dict[str, Any], module: dict[str, Any]) -> float:
@@ -124,7 +129,9 @@ def main() -> None:
     )
     parser.add_argument("outputs", nargs="*", type=Path)
     rows = list(csv.DictReader(TABLE.read_text().splitlines()))
-    rows += [row for output in parser.parse_args().outputs for row in rows_of(output)]
+    for output in parser.parse_args().outputs:
+        rows += rows_of(output)
+        enter_verdicts(output / "harness.json", rows)
     latest = {(row["backend"], *map(int, re.findall(r"\d+", row["problem"])[:2])): row for row in rows}
     rows = [latest[key] for key in sorted(latest)]
     with TABLE.open("w", newline="") as file:
