@@ -8,6 +8,7 @@
 #include "import/pt2/importer.h"
 #include "passes/passes.h"
 #include "pipeline/assembly.h"
+#include "pipeline/tracing.h"
 #include "runtime/arena.h"
 #include "schedule/candidates.h"
 #include "schedule/time_loops.h"
@@ -37,13 +38,14 @@ void run(const std::vector<std::string>& arguments) {
   GpuFacts h100{.capability = 90, .multiprocessors = 132, .max_shared_bytes_per_block = 227 << 10};
   h100.memory_bytes_per_second = 3.35e12;
   const Target target = Target::of(h100);
-  Graph graph =
-      pt2::import_program(pt2::read_program(arguments[0]), {.longest_whole_row = target.longest_whole_row(),
-                                                            .outruns_libraries = true,
-                                                            .convolves_in_tf32 = true,
-                                                            .loops = loop_kernels(target),
-                                                            .draws_as_cuda_does = true});
-  const std::vector<Region> regions = run_passes(graph, {target});
+  const pt2::Program program = pt2::read_program(arguments[0]);
+  Graph graph = pt2::import_program(program, {.longest_whole_row = target.longest_whole_row(),
+                                              .outruns_libraries = true,
+                                              .convolves_in_tf32 = true,
+                                              .loops = loop_kernels(target),
+                                              .draws_as_cuda_does = true});
+  const std::vector<Region> regions =
+      run_passes(graph, {.target = target, .peak_bytes = eager_peak_bytes(program)});
   std::vector<Tuned> guesses;
   for (const Group* group : groups_to_tune(regions))
     guesses.push_back({candidates_for(*group, target).front(), to_string(*group, false)});

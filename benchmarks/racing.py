@@ -64,7 +64,7 @@ def compiled(model: torch.nn.Module, mode: str = "default") -> Callable[..., obj
 
 def generate(program: Path, budget: float, model: Path) -> Any:
     command = [program.resolve(), "generate", model, "--output", f"new_{model.name}", "--budget", str(budget)]
-    options = ["--tuning", "tuning.json", "--no-library", "--no-benchmark", "--json"]
+    options = ["--tuning", "tuning.json", "--no-library", "--peak-memory", "any", "--no-benchmark", "--json"]
     environment = os.environ | {"XDG_CACHE_HOME": str(model.parent), "FUSEWRIGHT_PYTHON": sys.executable}
     result = subprocess.run([*command, *options], cwd=model.parent, env=environment, stdout=subprocess.PIPE)
     return json.loads(result.stdout) if result.stdout else {"passed": False}

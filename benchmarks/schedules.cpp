@@ -1,9 +1,9 @@
 // time_schedules NVRTC_LIBRARY CUPTI_LIBRARY check|check-mma|time MOST_CANDIDATES MODEL.pt2...
 //
 // Times the candidates of each of the models' kernels on the first GPU, in the order that they were proposed,
-// which shows how good the estimates are. `check` also checks them as the tuner would, and `time` does not.
-// `check-mma` takes the schedules of cards before Hopper.
-// Run it under compute-sanitizer to check every schedule there.
+// which shows how good the estimates are. `check` also checks them as the tuner would, however much memory
+// they take. `check-mma` takes the schedules of cards before Hopper. Run it under compute-sanitizer to check
+// every schedule there.
 
 #include <future>
 #include <map>
@@ -14,6 +14,7 @@
 #include "import/pt2/importer.h"
 #include "measure/instruments.h"
 #include "passes/passes.h"
+#include "pipeline/tracing.h"
 #include "schedule/candidates.h"
 #include "support/parallel.h"
 #include "tune/bench.h"
@@ -30,15 +31,16 @@ struct KernelTrials {
 
 std::vector<KernelTrials> trials_for(const Path& model, const Target& target, const std::string& architecture,
                                      size_t most, bool checks) {
-  Graph graph =
-      pt2::import_program(pt2::read_program(model), {.may_call_library = false,
-                                                     .longest_whole_row = target.longest_whole_row(),
-                                                     .outruns_libraries = true,
-                                                     .convolves_in_tf32 = true,
-                                                     .draws_as_cuda_does = true});
+  const pt2::Program program = pt2::read_program(model);
+  Graph graph = pt2::import_program(program, {.may_call_library = false,
+                                              .longest_whole_row = target.longest_whole_row(),
+                                              .outruns_libraries = true,
+                                              .convolves_in_tf32 = true,
+                                              .draws_as_cuda_does = true});
+  const auto peak_bytes = checks ? std::nullopt : eager_peak_bytes(program);
   std::vector<KernelTrials> all;
   std::map<std::string, size_t> kinds;
-  for (const Region& region : run_passes(graph, {target})) {
+  for (const Region& region : run_passes(graph, {.target = target, .peak_bytes = peak_bytes})) {
     const Group* group = std::get_if<Group>(&region.work);
     if (group == nullptr || region.prepares_weights) continue;
     const auto [kind, is_new] = kinds.emplace(to_string(*group, false), all.size());
@@ -66,7 +68,8 @@ void run(const std::vector<std::string>& arguments) {
   GpuFacts gpu = gpu_with_ordinal(0);
   const std::string architecture = cuda_architecture(gpu.capability);
   if (arguments[2] == "check-mma") gpu.capability = 80;
-  const Target target = Target::of(gpu);
+  Target target = Target::of(gpu);
+  if (checks) target.cheap_bytes = 0;  // Small models are then fused as large ones are.
   std::vector<KernelTrials> all;
   for (size_t each = 4; each < arguments.size(); ++each) {
     for (KernelTrials& trials :

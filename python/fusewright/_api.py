@@ -102,7 +102,7 @@ def generate(
     budget: float | None = None,
     tuning: File | None = None,
     library: bool = True,
-    least_memory: bool = False,
+    peak_memory: Literal["eager", "least", "any"] = "eager",
     benchmark: bool = True,
     gpu: int | None = None,
     target: str | None = None,
@@ -117,8 +117,8 @@ def generate(
         "dynamic": dynamic,
     }
     options |= {"precision": precision, "tuning": tuning and os.fspath(tuning), "target": target}
+    options["peak-memory"] = peak_memory
     flags = {"no-library": not library, "no-benchmark": not benchmark, "fallback": fallback}
-    flags["least-memory"] = least_memory
     with tempfile.TemporaryDirectory() as folder:
         if not isinstance(model, str | os.PathLike):
             import torch

@@ -159,10 +159,10 @@ Report run_suite_command(const Arguments& arguments, Progress& progress) {
                       .precision = arguments.text("precision"),
                       .budget_seconds = arguments.number("budget"),
                       .may_call_library = !arguments.flag("no-library"),
-                      .spares_memory = arguments.flag("least-memory")};
+                      .peak_memory = arguments.text("peak-memory")};
   for (const auto& [name, is_given] : {std::pair{"tuning", arguments.has("tuning")},
                                        {"no-library", !suite.generating.may_call_library},
-                                       {"least-memory", suite.generating.spares_memory}}) {
+                                       {"peak-memory", suite.generating.peak_memory != "eager"}}) {
     if (suite.solutions && is_given)
       throw input_error("--{} is for generating modules, so it cannot go with --solutions", name);
   }
@@ -220,7 +220,7 @@ Command suite_command() {
                 .minimum = 0},
                backend_option(),
                no_library_option(),
-               least_memory_option(),
+               peak_memory_option(),
                {.name = "cudnn-benchmark",
                 .kind = OptionKind::kFlag,
                 .help = "Also time eager with cudnn.benchmark on, and give the means against that too"},

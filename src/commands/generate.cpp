@@ -72,7 +72,7 @@ Report run_generate(const Arguments& arguments, Progress& progress) {
                 .precision = arguments.text("precision"),
                 .budget_seconds = arguments.number("budget"),
                 .may_call_library = !arguments.flag("no-library"),
-                .spares_memory = arguments.flag("least-memory"),
+                .peak_memory = arguments.text("peak-memory"),
                 .times_the_module = arguments.flag("benchmark"),
                 .trace = trace_options(arguments),
                 .falls_back = arguments.flag("fallback")},
@@ -108,10 +108,14 @@ Option no_library_option() {
           .help = "Generate every kernel, and fail rather than call a PyTorch operator"};
 }
 
-Option least_memory_option() {
-  return {.name = "least-memory",
-          .kind = OptionKind::kFlag,
-          .help = "Do without the scratch copies that make matmuls and convolutions faster"};
+Option peak_memory_option() {
+  return {.name = "peak-memory",
+          .kind = OptionKind::kChoice,
+          .help =
+              "Scratch memory makes products faster. eager: a network takes only what keeps it within "
+              "eager's peak; least: none is taken; any: all that helps",
+          .default_value = "eager",
+          .choices = {"eager", "least", "any"}};
 }
 
 Command export_command() {
@@ -155,7 +159,7 @@ Command generate_command() {
                    .help = "Reuse the tuning in this file, and add to it",
                    .value_name = "FILE"},
                   no_library_option(),
-                  least_memory_option(),
+                  peak_memory_option(),
                   {.name = "benchmark",
                    .kind = kFlag,
                    .help = "Time the module beside eager and torch.compile",

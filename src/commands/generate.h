@@ -8,7 +8,7 @@ namespace fusewright {
 Option backend_option();
 Option precision_option();
 Option no_library_option();
-Option least_memory_option();
+Option peak_memory_option();
 
 Command export_command();
 Command generate_command();

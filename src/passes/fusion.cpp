@@ -406,6 +406,16 @@ class Fuser {
 
 }  // namespace
 
+std::vector<ValueId> values_of(const Region& region) {
+  if (const Node* call = std::get_if<Node>(&region.work))
+    return concatenated(operands_of(*call), call->results);
+  std::vector<ValueId> values;
+  for (const Slot& slot : std::get<Group>(region.work).slots) {
+    if (slot.value >= 0) values.push_back(slot.value);
+  }
+  return values;
+}
+
 std::vector<Region> fuse(const Graph& graph, const ContractionFinder& find_contraction,
                          const MatrixFinder& find_matrix, const TiledFinder& find_tiled) {
   return Fuser(graph, find_contraction, find_matrix, find_tiled).run();

@@ -17,6 +17,9 @@ struct Region {
   bool overwrites = false;         // It changes a value in place, so no earlier kernel may move past it.
 };
 
+// Those that it reads or writes.
+std::vector<ValueId> values_of(const Region& region);
+
 using ContractionFinder = std::function<std::optional<Contraction>(const Node&)>;
 
 using MatrixFinder = std::function<std::optional<MatrixForm>(const Node&)>;

@@ -98,6 +98,7 @@ struct Group {
   std::optional<TileEpilogue> epilogue;
   std::optional<AttentionForm> attention;  // `sweeps` then only holds its expressions. See attention_of().
   std::optional<TileSummary> summary;      // Of what the epilogue stores, or else of what `sweeps` do.
+  std::optional<int64_t> spare_bytes;      // Of a tiled product. See passes/spare_memory.h.
 
   const Sweeps& last_in_tile() const { return epilogue ? epilogue->sweeps : sweeps; }
   // The stores of those which are needed if they are done in the product's kernel, with the summary.

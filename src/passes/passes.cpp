@@ -10,6 +10,7 @@
 #include "passes/paired_products.h"
 #include "passes/scans.h"
 #include "passes/simplify.h"
+#include "passes/spare_memory.h"
 #include "passes/split_reductions.h"
 #include "passes/summaries.h"
 #include "passes/tile_epilogues.h"
@@ -99,6 +100,7 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
   };
   std::vector<Region> regions = fuse(graph, contraction_finder(), find_matrix, find_coded_or_tiled);
   join_tile_epilogues(graph, regions);
+  if (options.peak_bytes) share_out_spare_memory(graph, regions, *options.peak_bytes);
   return regions;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,7 @@ struct PassOptions {
   bool keeps_roundings = false;  // Forbids algebra and dropping a cast, even where that is more exact.
   std::function<void(std::string_view stage, const Graph&)> after_each;
   std::vector<AlgebraicRewrite>* rewrites = nullptr;  // Where to list them.
+  std::optional<int64_t> peak_bytes;                  // That scratch memory should not take the model past.
 };
 
 // Runs every pass on the graph, verifying it after each, and gives the regions that compute it.

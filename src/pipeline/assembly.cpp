@@ -22,13 +22,7 @@ class Assembler {
         buffers_(graph.values.size(), -1) {
     std::vector<bool> is_prepared(graph.values.size());
     for (const Region& region : regions) {
-      const Node* call = std::get_if<Node>(&region.work);
-      std::vector<ValueId> values =
-          call != nullptr ? concatenated(operands_of(*call), call->results) : std::vector<ValueId>();
-      for (const Slot& slot : call != nullptr ? std::vector<Slot>() : std::get<Group>(region.work).slots)
-        values.push_back(slot.value);
-      std::erase(values, -1);
-      for (const ValueId value : values) {
+      for (const ValueId value : values_of(region)) {
         if (region.prepares_weights) is_prepared[value] = true;
         if (!region.prepares_weights && is_prepared[value]) roles_[value] = BufferRole::kPrepared;
       }

@@ -56,8 +56,10 @@ void check_outputs(const GenerateOptions& options) {
 }
 
 std::vector<Region> compile_to_regions(CompiledCase& compiled, const Target& target,
-                                       const GenerateOptions& options, std::string_view suffix) {
+                                       const GenerateOptions& options, std::optional<int64_t> peak_bytes,
+                                       std::string_view suffix) {
   PassOptions passes{target, options.keeps_roundings()};
+  passes.peak_bytes = peak_bytes;
   passes.rewrites = &compiled.rewrites;
   int dumped = 0;
   const auto dump = [&](std::string_view stage, const std::string& text) {
@@ -80,6 +82,7 @@ std::vector<CompiledCase> compile_cases(const pt2::Program& program, const std::
                                         const Target& target, const GenerateOptions& options,
                                         Tf32Freedom tf32) {
   const std::vector<SizeCase> all = size_cases(program, example);
+  const auto peak_bytes = options.peak_memory == "eager" ? eager_peak_bytes(program) : std::nullopt;
   std::vector<CompiledCase> cases;
   for (const SizeCase& sizes : all) {
     CompiledCase& each = cases.emplace_back(CompiledCase{sizes});
@@ -88,7 +91,7 @@ std::vector<CompiledCase> compile_cases(const pt2::Program& program, const std::
         {options.may_call_library, target.longest_whole_row(),
          target.capability == 90 && !target.is_triton && !options.keeps_roundings(), tf32.convolutions,
          tf32.matmuls, loop_kernels(target), target.is_gpu && !target.is_triton});
-    each.regions = compile_to_regions(each, target, options,
+    each.regions = compile_to_regions(each, target, options, peak_bytes,
                                       &sizes == &all.back() ? "" : fmt::format("-case{}", cases.size()));
   }
   return cases;
@@ -118,7 +121,7 @@ Json attempt(const GenerateOptions& options, const Stopwatch& watch, Progress& p
   TuningRecords records(options.tuning_file);
   const std::optional<GpuFacts> gpu = chosen_gpu(options);
   Target target = target_for(gpu, options.backend == "triton");
-  if (options.spares_memory) target = target.sparing_memory();
+  if (options.peak_memory == "least") target = target.sparing_memory();
   const bool is_interpreted = target.is_triton && !gpu;
   const std::string architecture = target.is_triton ? "triton"
                                    : gpu            ? cuda_architecture(gpu->capability)

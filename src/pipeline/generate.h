@@ -21,7 +21,7 @@ struct GenerateOptions {
   std::string precision = "match";
   double budget_seconds = 0;
   bool may_call_library = true;
-  bool spares_memory = false;
+  std::string peak_memory = "eager";
   bool is_second_attempt = false;  // Split products or algebra missed the bound, so neither is used.
   bool checks_the_module = true;   // Off only for a caller that judges the module itself.
   bool times_the_module = true;

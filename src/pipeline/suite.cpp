@@ -92,7 +92,7 @@ class SuiteRun {
     if (!suite_.solutions && generating.backend == "triton") conditions["backend"] = generating.backend;
     if (generating.precision != "match") conditions["precision"] = generating.precision;
     if (!generating.may_call_library) conditions["library"] = false;
-    if (generating.spares_memory) conditions["least_memory"] = true;
+    if (generating.peak_memory != "eager") conditions["peak_memory"] = generating.peak_memory;
     if (suite_.options.times_cudnn_benchmark) conditions["cudnn_benchmark"] = true;
     return conditions;
   }
@@ -182,6 +182,14 @@ class SuiteRun {
   DeviceQueue queue_;
 };
 
+// Some folders wait mostly for the GPU and others for compilers, so each is spread evenly over the run.
+void interleave_folders(std::vector<SuiteProblem>& problems) {
+  std::map<std::string, double> sizes, places;
+  for (const SuiteProblem& problem : problems) places[problem.id()] = sizes[problem.level]++;
+  std::ranges::stable_sort(
+      problems, {}, [&](const SuiteProblem& problem) { return places[problem.id()] / sizes[problem.level]; });
+}
+
 Json write_report(const Suite& suite, const Results& results, size_t judged_now, double seconds) {
   Json entries = Json::array();
   for (const auto& [id, result] : results) entries.push_back(suite_entry(id, result["evaluation"]));
@@ -218,6 +226,7 @@ Json run_suite(const Suite& suite, Progress& progress) {
     return earlier != results.end() && earlier->second["conditions"] == run.conditions_of(problem) &&
            earlier->second["evaluation"]["verdict"] != verdict::kNotJudged;
   });
+  interleave_folders(problems);
 
   progress.stage(fmt::format("Judging {} problems", problems.size()));
   std::mutex mutex;

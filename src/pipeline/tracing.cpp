@@ -65,6 +65,13 @@ void export_model(PythonHost& host, const Path& model, const Path& archive, cons
                                                   {"sizes", parse_free_sizes(options.dynamic)}});
 }
 
+std::optional<int64_t> eager_peak_bytes(const pt2::Program& program) {
+  if (!program.description) return std::nullopt;
+  const Json bytes =
+      parse_json(*program.description, "the archive's description").value("peak_bytes", Json());
+  return bytes.is_number_integer() ? std::optional(bytes.get<int64_t>()) : std::nullopt;
+}
+
 ModelSource::ModelSource(Path path, TraceOptions options)
     : path_(std::move(path)), options_(std::move(options)) {
   parse_free_sizes(options_.dynamic);

@@ -55,6 +55,9 @@ class ModelSource {
   std::optional<pt2::Program> program_;
 };
 
+// The least memory that eager can run the program in, inputs and weights aside, if export_model found it.
+std::optional<int64_t> eager_peak_bytes(const pt2::Program& program);
+
 // Reads "batch=1..64@x:0,mask:0,length=1..512@x:1". Throws an input error that shows the form.
 Json parse_free_sizes(const std::vector<std::string>& texts);
 

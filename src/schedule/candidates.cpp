@@ -21,6 +21,9 @@ namespace {
 
 constexpr size_t kMostTensorCoreCandidates = 16;
 constexpr size_t kSweepsBesideTiles = 4;
+constexpr double kSlowdownWorthMemory = 2.5;
+
+using Ranking = std::vector<std::pair<double, Candidate>>;  // By estimated time.
 
 std::vector<std::pair<std::string, Program>> named_programs(const Sweeps& sweeps,
                                                             const std::vector<Slot>& slots,
@@ -51,8 +54,8 @@ Candidate running(std::string name, Program program, const Group& group, const T
 }
 
 // Cells and summaries constrain the tiles, so storing what they read and reading it back may still win.
-std::vector<std::pair<double, Candidate>> ranked_in_tiles(const Group& group, const Target& target) {
-  std::vector<std::pair<double, Candidate>> ranked = tiled_candidates(group, target);
+Ranking ranked_in_tiles(const Group& group, const Target& target) {
+  Ranking ranked = tiled_candidates(group, target);
   if ((!group.epilogue && !group.summary) || (target.spares_memory && !ranked.empty())) return ranked;
   Group shorter = group;
   group.summary ? shorter.summary.reset() : shorter.epilogue.reset();
@@ -65,13 +68,34 @@ std::vector<std::pair<double, Candidate>> ranked_in_tiles(const Group& group, co
     candidate.run.push_back(apart);
     ranked.emplace_back(time + rereading, std::move(candidate));
   }
-  std::ranges::stable_sort(ranked, {}, &std::pair<double, Candidate>::first);
+  std::ranges::stable_sort(ranked, {}, &Ranking::value_type::first);
   return ranked;
+}
+
+int64_t scratch_bytes(const Candidate& candidate) {
+  int64_t bytes = 0;
+  for (const Slot& slot : candidate.slots) bytes += slot.value < 0 ? slot.max_bytes() : 0;
+  for (const Program& program : candidate.prepare)
+    bytes -= candidate.slots[std::get<SweepProgram>(program).sweeps.stores[0].slot].max_bytes();
+  return bytes;
+}
+
+// Only those that fit the spare memory, unless even the best of them is much slower.
+Ranking ranked_within_memory(const Group& group, const Target& target) {
+  Group unlimited = group;
+  unlimited.spare_bytes.reset();
+  Ranking all = ranked_in_tiles(unlimited, target);
+  if (all.empty() || !group.spare_bytes) return all;
+  const auto fits = [&](const auto& ranked) { return scratch_bytes(ranked.second) <= *group.spare_bytes; };
+  Ranking fitting;
+  std::ranges::copy_if(fits(all[0]) ? all : ranked_in_tiles(group, target), std::back_inserter(fitting),
+                       fits);
+  return !fitting.empty() && fitting[0].first <= kSlowdownWorthMemory * all[0].first ? fitting : all;
 }
 
 std::vector<Candidate> on_tensor_cores(const Group& group, const Target& target) {
   std::vector<Candidate> candidates;
-  for (auto& [time, candidate] : ranked_in_tiles(group, target)) {
+  for (auto& [time, candidate] : ranked_within_memory(group, target)) {
     if (candidates.size() < kMostTensorCoreCandidates) candidates.push_back(std::move(candidate));
   }
   return candidates;

@@ -145,6 +145,7 @@ struct Kind {
 
 std::string key_of(const Group& group, const TunerOptions& options) {
   std::string identity = options.target.name + "\n" + to_string(group, false);
+  if (group.spare_bytes) identity += "within memory ";
   for (const SizeSymbol& symbol : options.symbols)
     identity += fmt::format("{}..{} ", symbol.range.low, symbol.range.high);
   return checksum(identity);

@@ -91,7 +91,8 @@ void check_llm_fits(const Arguments& arguments) {
   if (arguments.has("bundle")) refuse("--bundle", "it would hold the compiler's kernel");
   if (arguments.has("dynamic")) refuse("--dynamic", "the judge tries a proposal at the example's sizes only");
   if (arguments.flag("no-library")) refuse("--no-library", "a proposal may call PyTorch");
-  if (arguments.flag("least-memory")) refuse("--least-memory", "a proposal is chosen by its speed alone");
+  if (arguments.text("peak-memory") == "least")
+    refuse("--peak-memory least", "a proposal is chosen by its speed alone");
   if (arguments.text("precision") == "ieee") refuse("--precision ieee", "the judge cannot see roundings");
 }
 

@@ -66,7 +66,9 @@ class TiledSearch {
   };
 
   TiledSearch(const TiledProblem& problem, int halo_dimensions, const Target& target)
-      : problem_(problem), target_(target) {
+      : problem_(problem),
+        target_(target),
+        spare_bytes_(target.spares_memory ? 0 : problem.group.spare_bytes.value_or(INT64_MAX)) {
     schedule_.is_hopper = target.capability == 90;
     schedule_.halo_dimensions = halo_dimensions;
   }
@@ -110,7 +112,7 @@ class TiledSearch {
                                  problem_.deepest * problem_.pieces * 16 / problem_.lanes;
     if (traits.is_fixed && !is_windowed) return {Loading::kStaged};
     if (traits.can_be_copied) return {Loading::kCopied};
-    if (target_.spares_memory) return {Loading::kComputed};
+    if (staged_bytes >= spare_bytes_) return {Loading::kComputed};
     // Windows that overlap would be stored as an im2col.
     const double most_bytes = !is_windowed                     ? 5 * traits.bytes
                               : schedule_.halo_dimensions == 0 ? 1.1 * traits.bytes
@@ -146,6 +148,13 @@ class TiledSearch {
     }
   }
 
+  int64_t most_parts() const {
+    if (problem_.group.epilogue || problem_.group.summary) return 1;
+    const bool stages_left = schedule_.left == Loading::kStaged && !problem_.left.is_fixed;
+    const int64_t left_over = spare_bytes_ - (stages_left ? static_cast<int64_t>(problem_.left.bytes) : 0);
+    return std::max<int64_t>(1, left_over / (4 * problem_.group.sweeps.rows->range.high));
+  }
+
   void choose_depth() {
     const int64_t all_chunks = ceil_divide(problem_.deepest, problem_.lanes);
     std::set<int64_t> depths;
@@ -161,11 +170,10 @@ class TiledSearch {
       schedule_.parts = 1;
       const int64_t stages = ceil_divide(all_chunks, chunks);
       const int64_t tiles = tile_count(problem_, schedule_);
+      const auto parts_for = [&](int blocks) { return std::clamp<int64_t>(blocks / tiles, 1, most_parts()); };
       for (const int64_t parts :
-           std::set<int64_t>{1, target_.processors / tiles, 2 * target_.processors / tiles}) {
-        if (parts < 1 || (parts > 1 && (problem_.group.epilogue || problem_.group.summary ||
-                                        target_.spares_memory || 2 * parts > stages)))
-          continue;
+           std::set<int64_t>{1, parts_for(target_.processors), parts_for(2 * target_.processors)}) {
+        if (parts > 1 && 2 * parts > stages) continue;
         schedule_.parts = static_cast<int>(ceil_divide(stages, ceil_divide(stages, parts)));
         const TiledLayout layout(problem_, schedule_);
         if (layout.steps.size() * schedule_.row_tiles > kMostSteps) continue;
@@ -244,6 +252,7 @@ class TiledSearch {
 
   const TiledProblem& problem_;
   const Target& target_;
+  const int64_t spare_bytes_;
   TiledSchedule schedule_;
   std::map<std::array<int, 10>, Found> best_;
 };

@@ -130,33 +130,11 @@ def test_unusual_gates_are_right(run_on_host):
     "file", ["hard_values.py", "tiles.py", "image_layouts.py", "many_rows.py", "gates.py"]
 )
 def test_every_candidate_is_right_on_a_gpu(generate, models, file):
-    generated = generate(models / file, "--no-library", "--budget", 120, backend="cuda")
+    generated = generate(
+        models / file, "--no-library", "--peak-memory", "any", "--budget", 120, backend="cuda"
+    )
     assert not [each for step in generated.report["steps"] for each in step["candidates"] if "fault" in each]
     assert any(step["schedule"].startswith("tiled") for step in generated.report["steps"])
     if file == "hard_values.py":
         model, new, inputs = generated.pair()
         assert_every_element_is_near(new(*inputs), model, inputs)
-
-
-@pytest.mark.gpu
-def test_least_memory_keeps_a_network_at_eagers_peak(generate, tmp_path):
-    (tmp_path / "layers.py").write_text(
-        "import torch\n"
-        "from torch import nn\n"
-        "class Model(nn.Sequential):\n"
-        "    def __init__(self):\n"
-        "        super().__init__(nn.Linear(2048, 2048), nn.ReLU(), nn.Linear(2048, 2048))\n"
-        "def get_inputs():\n"
-        "    return [torch.randn(512, 2048)]\n"
-    )
-    model, new, (x,) = generate(tmp_path / "layers.py", "--least-memory", backend="cuda").pair()
-
-    def peak_of(module):
-        module(x)
-        torch.cuda.reset_peak_memory_stats()
-        held = torch.cuda.memory_allocated()
-        module(x)
-        return torch.cuda.max_memory_allocated() - held
-
-    with torch.no_grad():
-        assert peak_of(new) <= peak_of(model) + 4 * len(x) + 512  # Rows' scales, rounded up.

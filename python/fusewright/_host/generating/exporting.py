@@ -22,6 +22,7 @@ from ..model_files import ModelFile
 from ..references import copied, tensors_in
 from ..tracing_faults import mend_tracing
 from .attributes import assignments_in, is_attribute, state_attributes
+from .liveness import least_peak_bytes
 from .sizes import FreeSizes, example_extent, places_of, resized
 
 DESCRIPTION_VERSION = 1
@@ -181,6 +182,7 @@ def export_on(model_file: ModelFile, output: str, mode: str, sizes: FreeSizes, d
         model = model_file.build(device, mode)
         make_buffers(model, state)
         program = trace(model_file, model, inputs, sizes)
+    peak_bytes = least_peak_bytes(program)
     with blaming_user(f"{path}: the traced model cannot be lowered to Core ATen"):
         program = decomposed(program)
 
@@ -202,6 +204,7 @@ def export_on(model_file: ModelFile, output: str, mode: str, sizes: FreeSizes, d
         "state_attributes": state,
         "sizes": sizes,
         "tf32": tf32.allowed_now(),
+        "peak_bytes": peak_bytes,
     }
     if sum(tensor.nbytes for tensor in tensors_in(inputs)) > 1 << 26:
         program.example_inputs = None
