@@ -13,9 +13,9 @@ This is what `fusewright operators` prints. PyTorch first rewrites a model in Co
 resizing, grid sampling and most other layers arrive as the operators below. Any other operator, a custom one
 included, stays a PyTorch call between the generated kernels, and is an error with `--no-library`.
 
-- Convolutions and most float32 matmuls are generated in CUDA on Hopper. Elsewhere they are left to PyTorch, as are
-  large 16-bit matmuls, 16-bit `scaled_dot_product_attention`, `embedding_bag`, `sort` and `topk`. `--no-library`
-  generates them all. Tied elements are then sorted stably.
+- Convolutions, most float32 matmuls, and 16-bit layers that feed an activation are generated in CUDA on Hopper.
+  Elsewhere they are left to PyTorch, as are other large 16-bit matmuls, 16-bit `scaled_dot_product_attention`,
+  `embedding_bag`, `sort` and `topk`. `--no-library` generates them all. Tied elements are then sorted stably.
 - A recurrent layer is a matmul over all its steps, and one kernel that loops over them. It is left to PyTorch if its
   weights do not stay on chip or its batch is large. With `--no-library`, a projected LSTM is unrolled, as is any
   recurrent layer in Triton. Dropout between its layers keeps it a call.

@@ -21,6 +21,7 @@ class AtenNode {
   Builder& builder;
   const pt2::ImportOptions& options;
   const bool may_call_library;
+  bool is_activated = false;  // See pt2::activated_tensors().
 
   bool has(const std::string& name);  // Given, and not None.
   bool is_tensor(const std::string& name);

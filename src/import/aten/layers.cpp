@@ -63,8 +63,10 @@ ValueId matrix_product(AtenNode& node, const char* left_name, const char* right_
   const ValueId right = node.tensor(right_name);
   const bool wins_in_float32 =
       factor_type == DType::kF32 && splitting_wins(builder, left, right, node.shape());
-  const bool is_ours =
-      node.options.outruns_libraries && (wins_in_float32 || has_coded_weights(builder, left, right));
+  // In 16 bits a library only ties, and then leaves the activation to a kernel of its own.
+  const bool wins_by_fusing = size_of(factor_type) == 2 && node.is_activated && builder.is_fixed(right);
+  const bool is_ours = node.options.outruns_libraries &&
+                       (wins_in_float32 || wins_by_fusing || has_coded_weights(builder, left, right));
   if (node.may_call_library && !is_ours && library_is_faster(builder, left, right, node.shape()))
     throw LeftToLibrary();
   const ValueId sums = builder.contract(node.shape(), builder.shape(left).back(), factor_type,

@@ -9,6 +9,7 @@
 #include "import/aten/aten_node.h"
 #include "import/ops/patches.h"
 #include "import/ops/random.h"
+#include "import/pt2/activations.h"
 
 namespace fusewright::pt2 {
 namespace {
@@ -147,6 +148,7 @@ class Importer {
 
   std::vector<ValueId> lowered_or_called(const Operation& operation) {
     AtenNode node(program_, operation, names_, builder_, options_);
+    node.is_activated = !operation.results.empty() && activated_.contains(operation.results[0].text);
     if (operation.target == "aten._local_scalar_dense.default" || operation.target == "aten.item.default") {
       return {builder_.map({}, builder_.dtype(node.tensor("self")), [&](const Index&) {
         return builder_.at(node.tensor("self"), Index(builder_.rank(node.tensor("self")), 0));
@@ -232,6 +234,7 @@ class Importer {
 
   const Program& program_;
   const ImportOptions& options_;
+  const std::set<std::string> activated_ = activated_tensors(program_);
   Graph graph_;
   Builder builder_{graph_, options_.longest_whole_row};
   AtenNode::Names names_;

@@ -113,6 +113,13 @@ def run_on_host(fusewright):
 
 
 @pytest.fixture
+def plan_for_hopper(fusewright):
+    """The outline of what an archive would become on an H100."""
+    planner = fusewright.path.with_name("plan_for_hopper")
+    return lambda archive: json.loads(subprocess.check_output([planner, fusewright.folder / archive]))
+
+
+@pytest.fixture
 def models():
     return MODELS
 

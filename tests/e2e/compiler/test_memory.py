@@ -1,7 +1,6 @@
 """A module's peak of memory, beside eager's as PyTorch's allocator counts it."""
 
 import json
-import subprocess
 import zipfile
 from itertools import accumulate
 
@@ -34,11 +33,6 @@ def exported(fusewright, layers, *options):
         return json.loads(archive.read(name))
 
 
-def planned_peak(fusewright):
-    planner = fusewright.path.with_name("plan_for_hopper")
-    return json.loads(subprocess.check_output([planner, fusewright.folder / "layers.pt2"]))["peak_bytes"]
-
-
 def peak_on_cpu(source):
     model, inputs = source.Model(), source.get_inputs()
     with torch.no_grad(), profile(profile_memory=True) as trace:
@@ -51,14 +45,14 @@ def peak_on_cpu(source):
     "layers",
     [NETWORK, f"{LAYER}, nn.ReLU(True), nn.Unflatten(1, (2, -1)), nn.Flatten(), nn.Linear(2048, 512)"],
 )
-def test_a_network_is_planned_within_eagers_peak(fusewright, load, layers):
+def test_a_network_is_planned_within_eagers_peak(fusewright, plan_for_hopper, load, layers):
     described = exported(fusewright, layers)
     assert described["peak_bytes"] == peak_on_cpu(load(fusewright.folder / "layers.py"))
-    assert planned_peak(fusewright) <= described["peak_bytes"] + SCALES
+    assert plan_for_hopper("layers.pt2")["peak_bytes"] <= described["peak_bytes"] + SCALES
 
 
-def test_a_lone_matmul_takes_what_makes_it_fast(fusewright):
-    assert 2 * exported(fusewright, LAYER)["peak_bytes"] <= planned_peak(fusewright)
+def test_a_lone_matmul_takes_what_makes_it_fast(fusewright, plan_for_hopper):
+    assert 2 * exported(fusewright, LAYER)["peak_bytes"] <= plan_for_hopper("layers.pt2")["peak_bytes"]
 
 
 def test_a_free_size_leaves_eagers_peak_unknown(fusewright):

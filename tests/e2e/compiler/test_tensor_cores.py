@@ -100,6 +100,27 @@ def test_a_gate_is_the_epilogue_of_one_product(run_on_host, models, load):
             assert_close(own, eager, rtol=0.02, atol=0.02 * eager.float().std().item())
 
 
+def test_only_layers_that_feed_an_activation_are_taken_from_the_library(plan_for_hopper, fusewright):
+    (fusewright.folder / "block.py").write_text(
+        "import torch\n"
+        "from torch.nn.functional import gelu, silu\n"
+        "class Model(torch.nn.Module):\n"
+        "    def __init__(self):\n"
+        "        super().__init__()\n"
+        "        self.layers = torch.nn.ModuleList(torch.nn.Linear(256, 256).half() for _ in range(5))\n"
+        "    def forward(self, x):\n"
+        "        plain, activated, gate, up, both = (layer(x) for layer in self.layers)\n"
+        "        first, second = both.chunk(2, -1)\n"
+        "        return plain + x, gelu(activated), silu(gate) * up, silu(first) * second\n"
+        "def get_inputs():\n"
+        "    return [torch.randn(4, 128, 256).half()]\n"
+    )
+    fusewright("export", "block.py", "--output", "block.pt2")
+    plan = plan_for_hopper("block.pt2")
+    assert [step["name"] for step in plan["steps"] if step["is_call"]] == ["aten.addmm.default"]
+    assert sorted(each.split()[0] for each in plan["schedules"]) == ["map", "tiled", "tiled", "tiled"]
+
+
 def test_unusual_gates_are_right(run_on_host):
     class Model(torch.nn.Module):
         def __init__(self):
