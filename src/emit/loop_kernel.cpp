@@ -67,6 +67,7 @@ EmittedKernel emit_loop(const Recurrence& loop, const LoopSchedule& schedule, co
   const KernelContext context{kUnnamedLoop, comment_from("Takes a recurrent layer through all its steps."),
                               is_gpu, static_cast<int>(plan.symbols.size()), slots};
   EmittedKernel emitted = wrap_as_kernel(code, stores, schedule.threads, context, schedule.cluster, 1);
+  if (is_gpu) emitted.kernel.headers.emplace_back("cuda/device/mailbox.cuh");
   emitted.kernel.headers.emplace_back(is_gpu ? "cuda/device/time_loop.cuh" : "cpu/device/time_loop.h");
   emitted.blocks = ceil_div(loop.rows, schedule.rows) * loop.directions * schedule.cluster;
   const int64_t padded = ceil_div(loop.width, 4 * schedule.parts)->payload * 4 * schedule.parts;

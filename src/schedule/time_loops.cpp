@@ -13,7 +13,7 @@ constexpr int kResidentBytesPerThread = 640;
 constexpr int kMostRowsPerCluster = 4;
 constexpr int kLargestStreamingCluster = 8;
 constexpr int64_t kWidestLoop = 4096;
-constexpr int64_t kLargestMailbox = 32 << 10;
+constexpr int64_t kMostHiddenBytes = 8 << 10;  // For the rows of a cluster, unless it has only one.
 constexpr int64_t kWeightsInOneCoresCache = 1 << 20;
 // With more per multiprocessor and step, a library's tensor cores make up for its launches.
 constexpr int64_t kMostLoopMultiplications = 200'000;
@@ -31,13 +31,9 @@ LoopSchedule cpu_loop(const Recurrence& loop, const Target& target) {
 
 LoopSchedule gpu_loop(const Recurrence& loop, const Target& target) {
   const int element = size_of(compute_type(loop.dtype));
-  // Each word travels with its step's number, and two steps' worth are kept.
-  const auto fits_mailbox = [&](int rows, int cluster) {
-    return rows * (loop.width + cluster) * element * 4 <= kLargestMailbox;
-  };
-  const int streaming = std::min(target.largest_cluster, kLargestStreamingCluster);
-  LoopSchedule schedule{
-      .cluster = fits_mailbox(1, streaming) ? streaming : 1, .threads = 2 * kLoopThreads, .parts = 32};
+  LoopSchedule schedule{.cluster = std::min(target.largest_cluster, kLargestStreamingCluster),
+                        .threads = 2 * kLoopThreads,
+                        .parts = 32};
   for (int cluster = 1; cluster <= target.largest_cluster && !schedule.resident; cluster *= 2) {
     const int64_t units = shared_out(loop.width, cluster);
     const auto parts = static_cast<int64_t>(
@@ -53,7 +49,7 @@ LoopSchedule gpu_loop(const Recurrence& loop, const Target& target) {
       schedule.cluster == 1 ? target.processors : target.processors * 7 / 8 / schedule.cluster;
   while (loop.directions * shared_out(loop.rows->range.high, schedule.rows) > at_once &&
          2 * schedule.rows <= std::min(schedule.parts, kMostRowsPerCluster) &&
-         fits_mailbox(2 * schedule.rows, schedule.cluster))
+         2 * schedule.rows * loop.width * element <= kMostHiddenBytes)
     schedule.rows *= 2;
   return schedule;
 }

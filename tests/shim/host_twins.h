@@ -233,12 +233,6 @@ inline void wait_for_cluster() {
   __syncthreads();
 }
 
-inline void let_others_run() {
-  ++shim::block.progress;
-  if (threadIdx.x % 32 == 0) sched_yield();
-  shim::yield();
-}
-
 template <class T>
 T* in_block(T* own, unsigned block) {
   const long distance = reinterpret_cast<char*>(own) - reinterpret_cast<char*>(&shim::block);

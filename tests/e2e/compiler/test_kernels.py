@@ -225,7 +225,7 @@ def test_emitted_cuda_compiles_and_runs_on_the_host(fusewright, exported, name, 
     assert result.stdout.count("right: ") >= 30
     assert name != "tiles" or result.stdout.count("right: tiled") >= 20
     assert name != "tiles" or "tiles=1x" in result.stdout
-    assert result.stdout.count("right: time loop") == (6 if name == "recurrent" else 0)
+    assert result.stdout.count("right: time loop") == (7 if name == "recurrent" else 0)
 
 
 @pytest.mark.gpu

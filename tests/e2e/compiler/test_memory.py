@@ -79,4 +79,4 @@ def test_the_peak_on_a_gpu_is_as_chosen(fusewright, generate, layers, choice, is
         return torch.cuda.max_memory_allocated() - held
 
     with torch.no_grad():
-        assert (peak_of(new) <= peak_of(model) + SCALES + 512) == is_within  # The allocator rounds up.
+        assert (peak_of(new) <= 1.001 * peak_of(model)) == is_within

@@ -28,7 +28,7 @@ def test_a_sequence_follows_its_addresses_sizes_and_threads(generate, models, ba
 
 def test_a_recurrent_layer_is_one_loop(generate, models, backend):
     generated = generate(models / "recurrent.py", "--no-library", backend=backend)
-    assert sum(step["schedule"].startswith("time loop") for step in generated.report["steps"]) == 6
+    assert sum(step["schedule"].startswith("time loop") for step in generated.report["steps"]) == 7
     model, new, inputs = generated.pair()
     assert_close(new(*inputs), model(*inputs), rtol=3e-3, atol=3e-3)
 

@@ -27,9 +27,6 @@ INLINE unsigned exchange_in_warp(unsigned word, int lane_mask) {
 
 INLINE void wait_for_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 
-// In a loop that waits for another block's store. A GPU needs no hint.
-INLINE void let_others_run() {}
-
 // The same shared variable in another block of the cluster.
 template <class T>
 INLINE T* in_block(T* own, unsigned block) {

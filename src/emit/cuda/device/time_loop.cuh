@@ -11,31 +11,10 @@ struct TimeLoop {
   static constexpr int kChunks = (kWidth + 4 * kParts - 1) / (4 * kParts);
   static constexpr int kPadded = 4 * kParts * kChunks;
   static constexpr int kCopies = kParts / kRows;  // Threads that end up with the same unit and row.
-  static constexpr int kLetters = kRows * kCluster * kUnits;
-  static constexpr int kWords = sizeof(T) / 4;
+  static constexpr int kBusyBlocks = (kWidth + kUnits - 1) / kUnits;
 
   using Hidden = T[kRows][kPadded];
   using Chunk = T[4][kGates];
-
-  // Each word of a value shares one store with the number of its step, so no fence is needed between them.
-  struct Letter {
-    u64 words[kWords];
-
-    INLINE void post(T value, u32 stamp) volatile {
-      const Lanes<u32, kWords> parts = bit_cast<Lanes<u32, kWords>>(value);
-      for (int word = 0; word < kWords; ++word) words[word] = u64(stamp) << 32 | parts[word];
-    }
-
-    INLINE T await(u32 stamp) const volatile {
-      Lanes<u32, kWords> parts;
-      for (int word = 0; word < kWords; ++word) {
-        u64 seen = words[word];
-        for (; u32(seen >> 32) != stamp; seen = words[word]) let_others_run();
-        parts[word] = u32(seen);
-      }
-      return bit_cast<T>(parts);
-    }
-  };
 
   static INLINE void load_chunk(Chunk& chunk, const T* weights, int unit, int first) {
 #pragma unroll
@@ -81,9 +60,9 @@ struct TimeLoop {
   template <class Advance, class StoreStep, class StoreLast>
   static INLINE void run(int steps, int rows, const T* from_input, const T* weights, const T* bias,
                          const T* first_state, Advance advance, StoreStep store_step, StoreLast store_last) {
-    // Both are kept for two steps. A block cannot be two steps ahead of another, whose letters it needs.
+    // Both are kept for two steps. A block cannot be two steps ahead of another, whose values it needs.
     Hidden* hidden = reinterpret_cast<Hidden*>(dynamic_shared_memory());
-    __shared__ Letter mailbox[2][kCluster > 1 ? kLetters : 1];
+    __shared__ Mailbox mailboxes[2];
 
     const int rank = blockIdx.x % kCluster, direction = blockIdx.x / kCluster % kDirections;
     const int first_row = blockIdx.x / kCluster / kDirections * kRows;
@@ -92,10 +71,8 @@ struct TimeLoop {
     weights += direction * kWidth * kWidth * kGates;
     const auto place_of = [&](int pass) { return pass * kUnitsAtOnce + int(threadIdx.x) / kParts; };
     const auto unit_of = [&](int pass) { return minimum(rank * kUnits + place_of(pass), kWidth - 1); };
-    const auto is_stored = [&](int pass) {
-      return copy == 0 && first_row + own_row < rows && place_of(pass) < kUnits &&
-             rank * kUnits + place_of(pass) < kWidth;
-    };
+    const auto is_own = [&](int pass) { return place_of(pass) < minimum(kUnits, kWidth - rank * kUnits); };
+    const auto is_stored = [&](int pass) { return copy == 0 && first_row + own_row < rows && is_own(pass); };
     const auto in_state = [&](int which, int of_row, int unit) {
       return (i64(which * kDirections + direction) * rows + of_row) * kWidth + unit;
     };
@@ -127,14 +104,15 @@ struct TimeLoop {
       load_gates(inputs, from_input + in_sequence(0) * kGates * kWidth, unit_of(0));
     }
     if constexpr (kCluster > 1) {
-      for (int each = threadIdx.x; each < 2 * kLetters; each += kThreads) mailbox[each % 2][each / 2] = {};
+      if (threadIdx.x < 2) mailboxes[threadIdx.x].open();
       wait_for_cluster();
     }
 
-    for (int done = 0; done < steps; ++done) {
+    for (int done = 0; done < steps && rank < kBusyBlocks; ++done) {
       __syncthreads();
       const int now = done & 1;
       const bool is_last = done + 1 == steps;
+      if (kCluster > 1 && !is_last && threadIdx.x == 0) mailboxes[now].expect(kRows * kWidth * sizeof(T));
       for (int pass = 0; pass < kPasses; ++pass) {
         const int unit = unit_of(pass);
         T sums[kRows][kGates] = {};
@@ -157,23 +135,18 @@ struct TimeLoop {
         advance(inputs, sums[0], state[pass]);
 
         if constexpr (kCluster > 1) {
-          Letter* letter =
-              &mailbox[now][(own_row * kCluster + rank) * kUnits + minimum(place_of(pass), kUnits - 1)];
-          for (int to = copy; to < kCluster && place_of(pass) < kUnits && !is_last; to += kCopies)
-            in_block(letter, to)->post(state[pass][0], done + 1);
-        } else if (copy == 0 && place_of(pass) < kWidth) {
+          for (int to = copy; to < kBusyBlocks && is_own(pass) && !is_last; to += kCopies)
+            mailboxes[now].post(&hidden[now ^ 1][own_row][unit], to, state[pass][0]);
+        } else if (copy == 0 && is_own(pass)) {
           hidden[now ^ 1][own_row][unit] = state[pass][0];
         }
         if (kResident && !is_last)
           load_gates(inputs, from_input + in_sequence(done + 1) * kGates * kWidth, unit);
         if (is_stored(pass)) store_step(in_sequence(done) * kWidth + unit, state[pass][0]);
       }
-      for (int each = threadIdx.x; kCluster > 1 && !is_last && each < kLetters; each += kThreads) {
-        const T value = mailbox[now][each].await(done + 1);
-        if (each % (kCluster * kUnits) < kWidth)
-          hidden[now ^ 1][each / (kCluster * kUnits)][each % (kCluster * kUnits)] = value;
-      }
+      if (kCluster > 1 && !is_last) mailboxes[now].wait_for(done / 2);
     }
+    if constexpr (kCluster > 1) wait_for_cluster();  // No block leaves while another may post to it.
     for (int pass = 0; pass < kPasses; ++pass) {
       for (int which = 0; which < kStates && is_stored(pass); ++which)
         store_last(in_state(which, row, unit_of(pass)), state[pass][which]);
