@@ -105,7 +105,9 @@ class EpilogueWriter {
     code_.open(fmt::format("const auto store = [=](int row, int column, const {} (&totals)[{}])", sum_type_,
                            epilogue.run));
     code_.bind(epilogue.row, "row");
-    code_.bind(epilogue.column, fmt::format("(column >> {})", std::countr_zero<unsigned>(epilogue.run)));
+    code_.bind(epilogue.column,
+               epilogue.is_down ? "column"
+                                : fmt::format("(column >> {})", std::countr_zero<unsigned>(epilogue.run)));
     // A run of a single pair has no loop over lanes.
     const auto sides = std::ssize(epilogue.totals);
     for (int side = 0; side < sides; ++side) {
@@ -124,7 +126,7 @@ class EpilogueWriter {
     LaneLoop(code_, context_, is_ragged ? Expr(0) : epilogue.lane).write({}, epilogue.stores);
     if (is_ragged) code_.close();
     code_.close(";");
-    code_.line("finish_in_registers<Tiling>(sums, store);");
+    code_.line("finish_in_{}<Tiling>(sums, store);", epilogue.is_down ? "pairs_of_rows" : "registers");
   }
 
   void write_finish(const SharedEpilogue& epilogue) {

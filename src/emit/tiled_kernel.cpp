@@ -42,6 +42,7 @@ class TiledKernelWriter {
     write_operand("right", program_.right, -1);
     program_.coded ? write_coded_steps(*program_.coded) : write_steps();
     open_function("finish", ", Sums<Tiling>& sums");
+    if (program_.coded) code_.line("steps.restore_sizes(sums);");
     write_tiled_epilogue(code_, context_, program_);
     code_.close(";");
     if (schedule_.is_specialised) {

@@ -247,24 +247,23 @@ inline unsigned exchange_in_warp(unsigned word, int lane_mask) {
   return word;
 }
 
-template <bool kIsBfloat, class Operation>
-unsigned on_pairs(unsigned a, unsigned b, Operation operation) {
+template <bool kIsBfloat>
+unsigned multiply_and_add_pairs(unsigned a, unsigned b, unsigned c) {
   const auto half = [&](int shift) {
-    const float result = operation(shim::from_sixteen_bits(a >> shift, kIsBfloat),
-                                   shim::from_sixteen_bits(b >> shift, kIsBfloat));
-    return unsigned(shim::to_sixteen_bits(result, kIsBfloat)) << shift;
+    const auto value = [&](unsigned pair) { return shim::from_sixteen_bits(pair >> shift, kIsBfloat); };
+    return unsigned(shim::to_sixteen_bits(fmaf(value(a), value(b), value(c)), kIsBfloat)) << shift;
   };
   return half(0) | half(16);
 }
 
 template <bool kIsBfloat>
 unsigned subtract_pairs(unsigned a, unsigned b) {
-  return on_pairs<kIsBfloat>(a, b, [](float x, float y) { return x - y; });
+  return multiply_and_add_pairs<kIsBfloat>(b, kIsBfloat ? 0xbf80bf80 : 0xbc00bc00, a);
 }
 
 template <bool kIsBfloat>
 unsigned multiply_pairs(unsigned a, unsigned b) {
-  return on_pairs<kIsBfloat>(a, b, [](float x, float y) { return x * y; });
+  return multiply_and_add_pairs<kIsBfloat>(a, b, 0x80008000);
 }
 
 // The fragments are laid out as the PTX manual says for mma.m16n8k16.

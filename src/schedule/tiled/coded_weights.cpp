@@ -10,7 +10,9 @@ namespace {
 constexpr int64_t kMostOperationsOfCode = 4;
 
 // Row `lower` of a thread's two, where `quad` counts groups of four threads within the block.
-Expr row_of(Expr quad, Expr lower) { return quad / 8 * 16 + quad % 8 + lower * 8; }
+Expr row_of(const TiledProblem& problem, Expr quad, Expr lower) {
+  return problem.stores_pairs_of_rows() ? quad * 2 + lower : quad / 8 * 16 + quad % 8 + lower * 8;
+}
 
 // Two 4-bit codes are decoded at once, in the operands' own type, if that holds their scale and offset.
 bool decodes_pairs(const TiledForm& form) {
@@ -50,7 +52,7 @@ Expr packed_stage(const TiledProblem& problem, const TiledSchedule& schedule, co
     for (int each = 0; each < 32 / coded.bits; ++each) {
       const Expr element = (place[2] * 4 + place[4]) * (32 / coded.bits) + each;
       const Expr k = place[1] * 64 + element / 4 * 8 + thread % 4 * 2 + element % 2;
-      const Expr code = at(coded.code, row_of(place[0] * 32 + thread / 4, element / 2 % 2), k);
+      const Expr code = at(coded.code, row_of(problem, place[0] * 32 + thread / 4, element / 2 % 2), k);
       const int bit = decodes_pairs(problem.form) ? each / 2 * 4 + each % 2 * 16 : coded.bits * each;
       word = binary(Op::kShiftLeft, cast(code, DType::kU32) & ((1 << coded.bits) - 1), bit) | word;
     }
@@ -58,11 +60,14 @@ Expr packed_stage(const TiledProblem& problem, const TiledSchedule& schedule, co
   });
   const Expr shift =
       coded.scale * (coded.offset - (coded.coding == Coding::kLinear ? 1 << coded.bits : 0)) + coded.bias;
+  // See pair_of() in cuda/device/tiled_coded.cuh.
+  const Expr offset =
+      problem.form.operand_type == DType::kBF16 ? cast(coded.offset / 64, DType::kBF16) : coded.offset;
   fill(schedule.rows() * depth * coded.bits / 32, {depth / layout.period, schedule.rows() / 2, 2, 2},
        [&](const Index& place) {
          const bool in_pairs = decodes_pairs(problem.form);
-         const Expr term = at(select(equal(place[3], 0), coded.scale, in_pairs ? -coded.offset : shift),
-                              row_of(place[1], place[2]), place[0] * layout.period);
+         const Expr term = at(select(equal(place[3], 0), coded.scale, in_pairs ? offset : shift),
+                              row_of(problem, place[1], place[2]), place[0] * layout.period);
          if (!in_pairs) return to_bits(term, DType::kF32, DType::kU32);
          return cast(to_bits(term, problem.form.operand_type, DType::kU16), DType::kU32) * 0x10001;
        });

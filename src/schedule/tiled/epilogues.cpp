@@ -132,12 +132,15 @@ RegisterEpilogue epilogue_in_registers(const TiledProblem& problem, const TiledS
                                        const TileCoordinates& tile, const std::vector<Store>& stores) {
   const int run = run_for(problem, schedule, stores);
   const int64_t cell = problem.cell_columns;
-  RegisterEpilogue epilogue{run, axis(kTileRowAxis, schedule.rows()),
-                            axis(kTileColumnAxis, problem.column_tiles * schedule.columns / run),
+  const bool is_down = problem.stores_pairs_of_rows();
+  const int across = is_down ? 1 : run;
+  RegisterEpilogue epilogue{run, axis(kTileRowAxis, schedule.rows() * across / run),
+                            axis(kTileColumnAxis, problem.column_tiles * schedule.columns / across),
                             axis(kRunLaneAxis, run / cell)};
+  epilogue.is_down = is_down;
   epilogue.any_column = axis(kTileColumnAxis, schedule.columns);
-  const Index in_box = tile.in_box(epilogue.row);
-  const Index phases = phases_at(problem, epilogue.column / (schedule.columns / run));
+  const Index in_box = tile.in_box(is_down ? epilogue.row * run + epilogue.lane : epilogue.row);
+  const Index phases = phases_at(problem, epilogue.column / (schedule.columns / across));
   Index places;
   for (size_t each = 0; each < in_box.size(); ++each) {
     places.push_back((tile.row_blocks[each] * schedule.box[each] + in_box[each]) *
@@ -145,8 +148,8 @@ RegisterEpilogue epilogue_in_registers(const TiledProblem& problem, const TiledS
                      phases[each]);
   }
   const Expr column =
-      (tile.column_block * schedule.columns + epilogue.column % (schedule.columns / run) * run) / cell +
-      epilogue.lane;
+      (tile.column_block * schedule.columns + epilogue.column % (schedule.columns / across) * across) / cell +
+      (is_down ? 0 : epilogue.lane);
   // Subscripts are simplified while their ranges are still those of the result.
   const Expr columns = problem.form.count(&TiledDimension::columns) / cell;
   const Expr any_column = axis(kFirstCellAxis - 1, columns);

@@ -68,6 +68,9 @@ struct FactorTraits {
 struct TiledProblem {
   TiledProblem(const Group& whole, int halo_dimensions);
 
+  // Coded weights are the rows, and can be packed in any order.
+  bool stores_pairs_of_rows() const { return form.coded && !form.columns_are_neighbours; }
+
   const Group& group;
   const TiledForm& form;
   FactorTraits left;

@@ -29,7 +29,7 @@ constexpr int kReservedSharedBytes = 1024;  // For each block.
 constexpr int kUsualTotalsBytes = 36 << 10;
 
 bool must_finish_in_registers(const TiledProblem& problem) {
-  return problem.form.columns_are_neighbours || problem.pieces == 2;
+  return problem.form.columns_are_neighbours || problem.pieces == 2 || problem.form.coded;
 }
 
 std::string name_of(const TiledProblem& problem, const TiledSchedule& schedule) {
@@ -50,7 +50,7 @@ std::string name_of(const TiledProblem& problem, const TiledSchedule& schedule) 
                         schedule.halo_dimensions);
   }
   if (schedule.parts > 1) name += fmt::format(" parts={}", schedule.parts);
-  if (schedule.piece_columns == 0 && !must_finish_in_registers(problem) && !form.coded) name += " direct";
+  if (schedule.piece_columns == 0 && !must_finish_in_registers(problem)) name += " direct";
   if (form.arithmetic == Arithmetic::kScaled) name += " scaled";
   if (problem.pieces == 2 && !problem.measures) name += " tf32 halves";
   return name;

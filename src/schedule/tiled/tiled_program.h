@@ -89,7 +89,7 @@ struct PartialSummary {
   Expr parts;       // For each row of the summary.
 };
 
-// Stores for each run of neighbouring columns.
+// Stores for each run of neighbouring columns, or for each pair of rows.
 struct RegisterEpilogue {
   int run;
   Expr row;
@@ -98,7 +98,8 @@ struct RegisterEpilogue {
   Expr inside;
   std::vector<Expr> totals;  // Of a lane: two, if it takes a pair of columns.
   std::vector<Store> stores;
-  Expr any_column;  // Counts single columns, for the guard.
+  bool is_down = false;  // The lanes are rows. Then `row` counts the runs, and `column` single columns.
+  Expr any_column;       // Counts single columns, for the guard.
   std::optional<SplitGuard> guard;
   std::optional<PartialSummary> summary;
 };

@@ -89,6 +89,26 @@ def test_quantised_weights_are_decoded_in_registers_at_any_number_of_rows(run_on
             assert_close(own, eager, rtol=0.02, atol=0.02 * eager.float().std().item())
 
 
+def test_four_bit_weights_are_decoded_exactly_as_eager_rounds_them(run_on_host, models, load):
+    packings = load(models / "packings.py")
+    torch.manual_seed(0)
+    model = packings.Model()
+    sizes = [
+        (torch.bfloat16, 70, 1),
+        (torch.bfloat16, 37, 2.0**120),
+        (torch.float16, 70, 1),
+        (torch.float16, 37, 2.0**-10),
+    ]
+    model.layers = torch.nn.ModuleList(packings.SliceAssigned(64, n, 32, dtype) for dtype, n, _ in sizes)
+    for layer, (_, _, factor) in zip(model.layers, sizes, strict=True):
+        layer.scales *= factor
+    inputs = [[torch.eye(64, dtype=dtype) for dtype, _, _ in sizes]]
+    schedules, results = run_on_host(model, inputs, ["specialised", "lockstep"], sizes=[1])
+    assert all(each.startswith("tiled") for each in schedules)
+    for ours in results:
+        assert_close(ours, [layer.weight() for layer in model.layers], rtol=0, atol=0)
+
+
 def test_a_gate_is_the_epilogue_of_one_product(run_on_host, models, load):
     source = load(models / "gates.py")
     torch.manual_seed(0)

@@ -83,6 +83,13 @@ INLINE unsigned multiply_pairs(unsigned a, unsigned b) {
   return a;
 }
 
+template <bool kIsBfloat>
+INLINE unsigned multiply_and_add_pairs(unsigned a, unsigned b, unsigned c) {
+  if (kIsBfloat) asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  if (!kIsBfloat) asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
+}
+
 // The warp adds a 16x16 matrix times a 16x8 one to `sums`.
 template <bool kIsBfloat>
 INLINE void multiply_tiles(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {

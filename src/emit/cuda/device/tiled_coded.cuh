@@ -6,6 +6,7 @@ template <class T, class LookUp>
 struct CodedSteps {
   static constexpr int kVectors = T::kCodeBits / 4;  // Of sixteen bytes, for a batch of four steps.
   static constexpr int kBatches = T::kSteps / 4, kTiles = T::kWarpgroups * T::kRowTiles;
+  static constexpr bool kIsBfloat = kIsSame<typename T::Element, bf16>;
 
   LookUp look_up;
 
@@ -19,12 +20,22 @@ struct CodedSteps {
     return bit_cast<float>(mask_and_fill(moved, kMask << kTop, (127 + T::kCodeBits) << 23));
   }
 
-  // The same for the codes at the bottom of each half of a word, with terms that are pairs of 16-bit floats.
-  static INLINE u32 pair_of(u32 word, u32 scale, u32 zero) {
-    constexpr bool kIsBfloat = kIsSame<typename T::Element, bf16>;
-    constexpr u32 kUnitStep = kIsBfloat ? 0x43004300 : 0x64006400;
-    const u32 codes = subtract_pairs<kIsBfloat>(mask_and_fill(word, 0x000f000f, kUnitStep), kUnitStep);
-    return multiply_pairs<kIsBfloat>(subtract_pairs<kIsBfloat>(codes, zero), scale);
+  // The same for the first or second code in each half of a word, with terms that are pairs of 16-bit floats.
+  // In bfloat16 the bare codes count as subnormal numbers. That saves an instruction, but leaves each weight
+  // at a 64th of its size.
+  static INLINE u32 pair_of(u32 word, int which, u32 scale, u32 offset) {
+    const u32 mask = 0x000f000f << 4 * which;
+    if constexpr (kIsBfloat) {
+      const u32 to_64ths = which == 0 ? 0x7f007f00 : 0x7d007d00;
+      return multiply_pairs<true>(multiply_and_add_pairs<true>(word & mask, to_64ths, offset), scale);
+    }
+    const u32 unit_step = which == 0 ? 0x64006400 : 0x54005400;
+    const u32 codes = subtract_pairs<false>(mask_and_fill(word, mask, unit_step), unit_step);
+    return multiply_pairs<false>(multiply_and_add_pairs<false>(codes, 0x3c003c00, offset), scale);
+  }
+
+  static INLINE void restore_sizes(Sums<T>& sums) {
+    if (T::kDecodesPairs && kIsBfloat) change_sums<T>(sums, [](int, float sum) { return 64 * sum; });
   }
 
   INLINE void decode(unsigned (*fragments)[T::kRowTiles][4], const char* buffer, int batch,
@@ -47,7 +58,7 @@ struct CodedSteps {
       unrolled<4>([&](int part) {
         u32& pair = fragments[step][own_tile][part];
         if constexpr (T::kDecodesPairs) {
-          pair = pair_of(words[0][step] >> 4 * part, bit_cast<u32>(terms[part % 2 * 2]),
+          pair = pair_of(words[0][step] >> part / 2 * 8, part % 2, bit_cast<u32>(terms[part % 2 * 2]),
                          bit_cast<u32>(terms[part % 2 * 2 + 1]));
         } else {
           pair = narrow_both<typename T::Element>(weight(2 * part), weight(2 * part + 1));
@@ -70,3 +81,16 @@ struct CodedSteps {
     Cores::drain(sums);
   }
 };
+
+// For weights that are packed so that a thread's two rows are neighbours.
+template <class T, class Store>
+INLINE void finish_in_pairs_of_rows(const Sums<T>& sums, Store store) {
+  unrolled<T::kColumns / 4>([&](int column) {
+    unrolled<T::kRowTiles>([&](int tile) {
+      const float totals[2] = {OwnSums<T>::sum(sums, 2 * tile, column),
+                               OwnSums<T>::sum(sums, 2 * tile + 1, column)};
+      store((threadIdx.x / 128 * T::kRowTiles + tile) * 32 + threadIdx.x % 128 / 4,
+            OwnSums<T>::column_in_tile(column), totals);
+    });
+  });
+}
