@@ -60,12 +60,13 @@ Ranking ranked_in_tiles(const Group& group, const Target& target) {
   Group shorter = group;
   group.summary ? shorter.summary.reset() : shorter.epilogue.reset();
   const Sweeps& last = group.summary ? group.summary->sweeps : group.epilogue->sweeps;
-  const Program apart = named_programs(last, group.slots, target)[0].second;
+  const SweepProgram apart = sweep_programs(last, group.slots, target)[0];
+  const auto bytes = static_cast<double>(Group{group.slots, last}.bytes());
   const double rereading =
-      target.launch_us + target.microseconds(static_cast<double>(Group{group.slots, last}.bytes()), 0);
+      target.launch_us + target.microseconds(bytes, 0) / share_of_bandwidth(apart, target);
   for (auto& [time, candidate] : ranked_in_tiles(shorter, target)) {
     candidate.name += ", then sweeps";
-    candidate.run.push_back(apart);
+    candidate.run.emplace_back(apart);
     ranked.emplace_back(time + rereading, std::move(candidate));
   }
   std::ranges::stable_sort(ranked, {}, &Ranking::value_type::first);

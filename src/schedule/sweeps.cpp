@@ -278,6 +278,13 @@ SweepProgram plain_program(const Sweeps& sweeps, const Target& target) {
   return {sweeps, {.row_threads = target.is_gpu ? 128 : 1, .serial = !target.is_gpu && sweeps.scatters}};
 }
 
+double share_of_bandwidth(const SweepProgram& program, const Target& target) {
+  const SweepSchedule& schedule = program.schedule;
+  const int rows_of_block = schedule.row_threads * (schedule.along_columns ? 1 : schedule.lanes);
+  const int64_t blocks = ceil_divide(program.sweeps.rows->range.high, rows_of_block) * schedule.cluster;
+  return std::clamp(static_cast<double>(blocks), 1.0, 2.0 * target.processors) / (2 * target.processors);
+}
+
 std::string describe(const SweepProgram& program) {
   const SweepSchedule& schedule = program.schedule;
   const char* kind = program.sweeps.columns == 1 ? "map" : schedule.along_columns ? "rows" : "columns";
