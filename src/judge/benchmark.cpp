@@ -56,7 +56,9 @@ class Race {
     const int surprise_after = surprises ? static_cast<int>(secret_() % (counted_calls + 1)) : -1;
     for (int call = 0; call <= counted_calls; ++call) {
       if (is_candidate || !draws_are_slow_) draw();
-      const Json reply = court_.call(*contestant.side, {.form = contestant.form});
+      // The defenses need every call's particulars, and the same chores from each contestant.
+      const bool is_brief = !court_.options().defense && call < counted_calls;
+      const Json reply = court_.call(*contestant.side, {.form = contestant.form, .is_brief = is_brief});
       const Json& timing = reply.at("timing");
       const double us = timing.at("median_us"),
                    host_us = court_.options().device.gpu ? timing.at("host_us").get<double>() : 0;
@@ -118,7 +120,8 @@ Json contestant_json(Court& court, const Contestant& contestant) {
                       .host_us = quantile(contestant.all("host_us"), 0.5)};
   Json json = timing;
   json["activities"] = std::ranges::min(contestant.calls, {}, [&](const Json& call) {
-                         return std::abs(call["median_us"].get<double>() - timing.median_us());
+                         return std::pair(call.at("activities").empty(),
+                                          std::abs(call["median_us"].get<double>() - timing.median_us()));
                        }).at("activities");
   const Json order = court.order_for(*contestant.side);
   json["peak_bytes"] =

@@ -12,6 +12,11 @@ constexpr int kCandidatePeer = 4, kBaselinePeer = 5;
 // For the reference, which also compiles and runs in float64.
 double patience_seconds(const JudgingOptions& options) { return std::max(options.limits.seconds, 900.0); }
 
+bool is_running_statistic(const std::string& name) {
+  return name.ends_with("running_mean") || name.ends_with("running_var") ||
+         name.ends_with("num_batches_tracked");
+}
+
 }  // namespace
 
 Court::Court(const Evaluation& evaluation, const ProblemFiles& files) : evaluation_(evaluation) {
@@ -74,19 +79,22 @@ void Court::send_weights(Side& side, const WeightPairs& names, bool from_the_sta
   ask(side, "take_weights", {{"parcel", parcel}, {"names", theirs}, {"from_the_start", from_the_start}});
 }
 
-Json Court::order_for(const Side& side) {
+Json Court::order_for(const Side& side, bool is_brief) {
+  WeightPairs state = side.state_names;
+  std::erase_if(state, [&](const auto& names) { return is_brief && is_running_statistic(names.first); });
   // This seed only feeds a kernel's own random draws. It says nothing about the inputs.
   return examiner("send_inputs",
-                  {{"peer", side.peer}, {"state_names", side.state_names}, {"seed", 1000 + ++call_count_}});
+                  {{"peer", side.peer}, {"state_names", state}, {"seed", 1000 + ++call_count_}});
 }
 
 Json Court::call(Side& side, const CallOptions& options) {
   const double gate_seconds = options.gated ? std::min(0.1, 0.005 + 3e-6 * side.fastest_host_us) : 0;
   Json reply = ask(side, "call",
-                   {{"order", order_for(side)},
+                   {{"order", order_for(side, options.is_brief)},
                     {"form", options.form},
                     {"gate_seconds", gate_seconds},
-                    {"poison_heap", options.poison_heap}});
+                    {"poison_heap", options.poison_heap},
+                    {"listing", !options.is_brief}});
   const double host_us = reply.at("timing").at("host_us");
   if (options.form == "plain" && (side.fastest_host_us == 0 || host_us < side.fastest_host_us)) {
     side.fastest_host_us = std::max(host_us, 1.0);

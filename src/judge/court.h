@@ -28,6 +28,9 @@ struct CallOptions {
   std::string form = "plain";  // The baseline also has "compile" and "cudnn_benchmark".
   bool gated = true;
   bool poison_heap = false;
+  // Only its time is wanted. Listing its launches and putting its running statistics back would take longer
+  // than the call does, in a recurrent layer or a deep network.
+  bool is_brief = false;
 };
 
 // The processes of one evaluation: the examiner, which holds the reference and the seeds; the candidate; and,
@@ -47,7 +50,7 @@ class Court {
 
   void send_weights(Side& side, const WeightPairs& names, bool from_the_start = false);
   // Hands the examiner's current inputs over for "call" or "observe".
-  Json order_for(const Side& side);
+  Json order_for(const Side& side, bool is_brief = false);
   Json call(Side& side, const CallOptions& options);
   // With large data, each process gives memory back before the next takes its turn.
   void release_if_large(Side& side);

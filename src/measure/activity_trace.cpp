@@ -7,6 +7,7 @@
 #include <cstring>
 #include <memory>
 #include <mutex>
+#include <unordered_map>
 
 #include "base/error.h"
 
@@ -36,6 +37,7 @@ constexpr size_t kTraceBufferBytes = size_t{4} << 20;
 struct Collected {
   std::mutex mutex;
   std::vector<Activity> activities;
+  std::unordered_map<std::string, std::string> demangled_names;
   uint64_t origin_ns = 0;  // Subtracted first, since a double cannot hold the clock to the nanosecond.
   int (*next_record)(uint8_t*, size_t, const uint8_t**) = nullptr;
 } collected;
@@ -50,9 +52,11 @@ T field(const uint8_t* record, int offset) {
 std::string demangled(const char* name) {
   if (name == nullptr) return "unnamed";
   if (std::strncmp(name, "_Z", 2) != 0) return name;
+  std::string& known = collected.demangled_names[name];
+  if (!known.empty()) return known;
   const std::unique_ptr<char, void (*)(void*)> text(abi::__cxa_demangle(name, nullptr, nullptr, nullptr),
                                                     std::free);
-  return text ? text.get() : name;
+  return known = text ? text.get() : name;
 }
 
 void collect(const uint8_t* record) {

@@ -71,6 +71,7 @@ def time_once(
     results: Callable[[], list[tuple[int, int, int]]],
     device: torch.device,
     gate_seconds: float,
+    listing: bool,
 ) -> dict[str, Any]:
     """Times a `WatchedCall` of src/measure/timer.h. `results` gives (to, from, bytes) for each result."""
     table = (ctypes.c_size_t * (1 + 3 * MAX_RESULTS))()
@@ -80,7 +81,12 @@ def time_once(
         table[: 1 + len(words)] = [len(words) // 3, *words]
 
     steps = [fill_table, call]
-    request = {"do": "time once", "table": ctypes.addressof(table), "gate_seconds": gate_seconds}
+    request = {
+        "do": "time once",
+        "table": ctypes.addressof(table),
+        "gate_seconds": gate_seconds,
+        "listing": listing,
+    }
     return dict(ask_with_callback(device, request, lambda: steps.pop()()))
 
 

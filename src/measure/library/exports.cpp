@@ -57,7 +57,9 @@ Json answer(const Json& request, Callback callback) {
       const auto* first = reinterpret_cast<const Transfer*>(table + 1);
       return std::vector<Transfer>(first, first + *table);
     };
-    return instruments.timer->time_once({call, results, request.at("gate_seconds")});
+    Timing timing = instruments.timer->time_once({call, results, request.at("gate_seconds")});
+    if (request.at("listing") == false) timing.activities.clear();
+    return timing;
   }
   return instruments.timer->time(call, {request.at("warm_up_runs"), request.at("min_runs"),
                                         request.at("max_runs"), request.at("seconds")});

@@ -295,7 +295,9 @@ def overwrote_an_earlier_output(outputs: list[torch.Tensor]) -> bool:
 
 
 @request
-def call(order: dict[str, Any], form: str, gate_seconds: float, poison_heap: bool) -> dict[str, Any]:
+def call(
+    order: dict[str, Any], form: str, gate_seconds: float, poison_heap: bool, listing: bool
+) -> dict[str, Any]:
     one = Call(order, form)
     on_nvidia = this.device.type == "cuda" and not torch.version.hip
     if on_nvidia:
@@ -305,7 +307,7 @@ def call(order: dict[str, Any], form: str, gate_seconds: float, poison_heap: boo
     threads = threading.active_count()
     poison_the_heap(poison_heap)
     try:
-        timing = instruments.time_once(one.run, one.transfers, instruments_device(), gate_seconds)
+        timing = instruments.time_once(one.run, one.transfers, instruments_device(), gate_seconds, listing)
     finally:
         poison_the_heap(False)
     threads = threading.active_count() - threads
