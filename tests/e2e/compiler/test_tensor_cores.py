@@ -141,6 +141,22 @@ def test_only_layers_that_feed_an_activation_are_taken_from_the_library(plan_for
     assert sorted(each.split()[0] for each in plan["schedules"]) == ["map", "tiled", "tiled", "tiled"]
 
 
+def test_a_long_summary_of_few_channels_is_not_left_to_a_few_blocks(plan_for_hopper, fusewright):
+    (fusewright.folder / "stage.py").write_text(
+        "import torch\n"
+        "from torch import nn\n"
+        "class Model(nn.Sequential):\n"
+        "    def __init__(self):\n"
+        "        layers = [(nn.Conv2d(n, 64, 3, padding=1), nn.BatchNorm2d(64), nn.ReLU()) for n in (3, 64)]\n"
+        "        super().__init__(*layers[0], *layers[1], nn.MaxPool2d(2), nn.Conv2d(64, 64, 3))\n"
+        "def get_inputs():\n"
+        "    return [torch.rand(8, 3, 224, 224)]\n"
+    )
+    fusewright("export", "stage.py", "--mode", "train", "--output", "stage.pt2")
+    tiled = [each for each in plan_for_hopper("stage.pt2")["schedules"] if each.startswith("tiled")]
+    assert len(tiled) == 3 and not any("then sweeps" in each for each in tiled)
+
+
 def test_unusual_gates_are_right(run_on_host):
     class Model(torch.nn.Module):
         def __init__(self):
