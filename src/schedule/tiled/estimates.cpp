@@ -154,8 +154,7 @@ class Estimate {
   // What a stage takes beyond its multiplications and its bytes, as a factor.
   double lag() const {
     if (!schedule_.is_specialised && problem_.adds_apart) return either_is(Loading::kComputed) ? 1.15 : 1.06;
-    // In a long matmul, the threads' own copies hold up the tensor cores. This is a fit to twenty, on an
-    // H200.
+    // In a long matmul, the threads' own copies hold up the tensor cores. Fitted on an H200.
     const bool is_long_matmul =
         problem_.form.reduced.size() == 1 && in_turn_ > 1 && stages_ * schedule_.chunks > 64;
     if (!schedule_.is_specialised) return is_long_matmul && schedule_.left == Loading::kCopied ? 1.2 : 1;

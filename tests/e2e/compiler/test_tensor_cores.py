@@ -147,8 +147,8 @@ def test_a_long_summary_of_few_channels_is_not_left_to_a_few_blocks(plan_for_hop
         "from torch import nn\n"
         "class Model(nn.Sequential):\n"
         "    def __init__(self):\n"
-        "        layers = [(nn.Conv2d(n, 64, 3, padding=1), nn.BatchNorm2d(64), nn.ReLU()) for n in (3, 64)]\n"
-        "        super().__init__(*layers[0], *layers[1], nn.MaxPool2d(2), nn.Conv2d(64, 64, 3))\n"
+        "        a, b = ((nn.Conv2d(n, 64, 3, padding=1), nn.BatchNorm2d(64), nn.ReLU()) for n in (3, 64))\n"
+        "        super().__init__(*a, *b, nn.MaxPool2d(2), nn.Conv2d(64, 64, 3))\n"
         "def get_inputs():\n"
         "    return [torch.rand(8, 3, 224, 224)]\n"
     )

@@ -11,6 +11,8 @@ BF16, F16, E4M3 = torch.bfloat16, torch.float16, torch.float8_e4m3fn
 CASES = [
     ("SliceAssigned", 32, 384, 96, 128, BF16),
     ("StackedAlongN", 70, 160, 50, 32, F16),
+    ("SignExtendedByShifts", 24, 128, 46, 128, BF16),
+    ("HalvesDequantisedApart", 19, 128, 33, 32, BF16),
     ("LookedUp", 17, 256, 48, 64, BF16),
     ("FourBitFloats", 40, 128, 32, 32, F16),
     ("BytesScaledAfterwards", 33, 333, 45, 333, BF16),
