@@ -74,7 +74,7 @@ def test_triton_multiplies_tiles(fusewright, models, device):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize(("file", "quantised"), [("packings.py", 16), ("many_rows.py", 6)])
+@pytest.mark.parametrize(("file", "quantised"), [("packings.py", 16), ("many_rows.py", 8)])
 def test_triton_multiplies_from_the_codes_of_quantised_weights(fusewright, models, device, file, quantised):
     hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
     options = ["--backend", "triton", "--no-library", "--no-benchmark", "--output", "module.py"]
