@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "h100.h"
 #include "import/pt2/importer.h"
 #include "passes/passes.h"
 #include "pipeline/assembly.h"
@@ -35,9 +36,7 @@ Json outline_of(const Assembly& assembly) {
 }
 
 void run(const std::vector<std::string>& arguments) {
-  GpuFacts h100{.capability = 90, .multiprocessors = 132, .max_shared_bytes_per_block = 227 << 10};
-  h100.memory_bytes_per_second = 3.35e12;
-  const Target target = Target::of(h100);
+  const Target target = Target::of(kH100);
   const pt2::Program program = pt2::read_program(arguments[0]);
   Graph graph = pt2::import_program(program, {.longest_whole_row = target.longest_whole_row(),
                                               .outruns_libraries = true,
@@ -49,7 +48,7 @@ void run(const std::vector<std::string>& arguments) {
   std::vector<Tuned> guesses;
   for (const Group* group : groups_to_tune(regions))
     guesses.push_back({candidates_for(*group, target).front(), to_string(*group, false)});
-  const Assembly assembly = assemble(graph, regions, guesses, target, cuda_architecture(h100.capability));
+  const Assembly assembly = assemble(graph, regions, guesses, target, cuda_architecture(kH100.capability));
   if (arguments.size() > 1) cuda_plan_compiler(arguments[1])(assembly.plan);
   fmt::print("{}\n", dump_json(outline_of(assembly)));
 }

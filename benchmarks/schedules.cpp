@@ -1,9 +1,8 @@
-// time_schedules NVRTC_LIBRARY CUPTI_LIBRARY check|check-mma|time MOST_CANDIDATES MODEL.pt2...
-//
-// Times the candidates of each of the models' kernels on the first GPU, in the order that they were proposed,
-// which shows how good the estimates are. `check` also checks them as the tuner would, however much memory
-// they take. `check-mma` takes the schedules of cards before Hopper. Run it under compute-sanitizer to check
-// every schedule there.
+// Times the candidates of each of some models' kernels on the first GPU, in the order that they were
+// proposed, which shows how good the estimates are. With --check and under compute-sanitizer, it checks every
+// schedule.
+
+#include <CLI/CLI.hpp>
 
 #include <future>
 #include <map>
@@ -11,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "emit/plan_builder.h"
+#include "h100.h"
 #include "import/pt2/importer.h"
 #include "measure/instruments.h"
 #include "passes/passes.h"
@@ -21,6 +21,16 @@
 
 namespace fusewright {
 namespace {
+
+constexpr size_t kCandidatesDealtAtOnce = 8;
+
+struct Options {
+  std::vector<std::string> models;
+  std::string nvrtc, cupti;
+  bool checks = false, takes_mma = false, only_compiles = false;
+  size_t most = SIZE_MAX;
+  std::pair<size_t, size_t> share = {0, 1};
+};
 
 struct KernelTrials {
   std::string title;
@@ -63,26 +73,46 @@ std::vector<KernelTrials> trials_for(const Path& model, const Target& target, co
   return all;
 }
 
-void run(const std::vector<std::string>& arguments) {
-  const bool checks = arguments[2] != "time";
-  GpuFacts gpu = gpu_with_ordinal(0);
+// The sanitizer works on one core, so several processes divide the candidates among them.
+std::vector<KernelTrials> share_of(const std::vector<KernelTrials>& all, size_t share, size_t shares) {
+  std::vector<KernelTrials> own;
+  size_t dealt = 0;
+  for (const KernelTrials& trials : all) {
+    KernelTrials part{trials.title, trials.reference, {}, trials.uses};
+    for (size_t each = 0; each < trials.candidates.size(); ++each) {
+      dealt += each % kCandidatesDealtAtOnce == 0;
+      if (dealt % shares == share) part.candidates.push_back(trials.candidates[each]);
+    }
+    if (!part.candidates.empty()) own.push_back(std::move(part));
+  }
+  return own;
+}
+
+// False if a candidate did not compile or was wrong.
+bool run(const Options& options) {
+  const bool checks = options.checks;
+  GpuFacts gpu = options.only_compiles ? kH100 : gpu_with_ordinal(0);
   const std::string architecture = cuda_architecture(gpu.capability);
-  if (arguments[2] == "check-mma") gpu.capability = 80;
+  if (options.takes_mma) gpu.capability = 80;
   Target target = Target::of(gpu);
   if (checks) target.cheap_bytes = 0;  // Small models are then fused as large ones are.
   std::vector<KernelTrials> all;
-  for (size_t each = 4; each < arguments.size(); ++each) {
-    for (KernelTrials& trials :
-         trials_for(arguments[each], target, architecture, std::stoul(arguments[3]), checks))
-      all.push_back(std::move(trials));
-  }
+  for (const std::string& model : options.models)
+    std::ranges::move(trials_for(model, target, architecture, options.most, checks), std::back_inserter(all));
+  all = share_of(all, options.share.first, options.share.second);
   std::vector<const Plan*> plans;
   for (const KernelTrials& trials : all) {
     plans.insert(plans.end(), {&trials.reference.plain, &trials.reference.exact});
     for (const auto& [name, plan] : trials.candidates) plans.push_back(&plan);
   }
+  const PlanCompiler compile = cuda_plan_compiler(options.nvrtc);
+  if (options.only_compiles) {
+    fmt::print("{} candidates of {} kernels\n", plans.size() - 2 * all.size(), all.size());
+    std::fflush(stdout);
+    parallel_for_each(plans.size(), [&](size_t each) { compile(*plans[each]); });
+    return true;
+  }
   // The compiler fills the cache ahead of the GPU.
-  const PlanCompiler compile = cuda_plan_compiler(arguments[0]);
   std::vector<std::promise<void>> compiled(plans.size());
   const auto compiling = std::async(std::launch::async, [&] {
     parallel_for_each(plans.size(), [&](size_t each) {
@@ -95,9 +125,10 @@ void run(const std::vector<std::string>& arguments) {
     });
   });
 
-  const Instruments instruments = open_instruments(0, {arguments[0], arguments[1]});
+  const Instruments instruments = open_instruments(0, {options.nvrtc, options.cupti});
   const std::unique_ptr<Device> device = gpu_device(0);
   auto next = compiled.begin();
+  bool are_right = true;
   for (const KernelTrials& trials : all) {
     fmt::print("{}, {} times\n", trials.title, trials.uses);
     for (int each = 0; each < 2; ++each) next++->get_future().get();
@@ -109,11 +140,13 @@ void run(const std::vector<std::string>& arguments) {
         next++->get_future().get();
       } catch (const Error& error) {
         fmt::print("{:.300}\n", error.what());
+        are_right = false;
         continue;
       }
       std::string fault;
       const std::unique_ptr<Executor> executor = bench.check(plan, fault);
       if (checks) {
+        are_right &= fault.empty();
         fmt::print("{}\n", fault.empty() ? "right" : "WRONG, " + fault);
         continue;
       }
@@ -123,6 +156,7 @@ void run(const std::vector<std::string>& arguments) {
       fmt::print("{:.1f} us ({})\n", timing.median_us(), join(timing.activities, " ", duration));
     }
   }
+  return are_right;
 }
 
 }  // namespace
@@ -130,9 +164,19 @@ void run(const std::vector<std::string>& arguments) {
 
 int main(int count, char** arguments) {
   try {
-    FUSEWRIGHT_CHECK(count > 5, "see the top of benchmarks/schedules.cpp for its arguments");
-    fusewright::run({arguments + 1, arguments + count});
-    return 0;
+    fusewright::Options options;
+    CLI::App app("Time or check the candidates of models' kernels");
+    app.add_option("models", options.models, "Archives from `fusewright export`")->required();
+    app.add_option("--nvrtc", options.nvrtc, "NVRTC's library")->required();
+    app.add_option("--cupti", options.cupti, "CUPTI's library");
+    app.add_flag("--check", options.checks, "Check them as the tuner would, however much memory they take");
+    app.add_flag("--mma", options.takes_mma, "Take the schedules of cards before Hopper");
+    app.add_flag("--compile-only", options.only_compiles, "Fill the cache for an H100, which needs no GPU");
+    app.add_option("--most", options.most, "Take only each kernel's first candidates");
+    app.add_option("--share", options.share, "Take one share, counted from 0, of so many");
+    CLI11_PARSE(app, count, arguments);
+    FUSEWRIGHT_CHECK(options.share.first < options.share.second, "there is no such share");
+    return fusewright::run(options) ? 0 : 1;
   } catch (const std::exception& error) {
     fmt::print(stderr, "{}\n", error.what());
     return 2;
