@@ -33,6 +33,14 @@ def test_a_recurrent_layer_is_one_loop(generate, models, backend):
     assert_close(new(*inputs), model(*inputs), rtol=3e-3, atol=3e-3)
 
 
+def test_a_layer_too_wide_for_the_chip_streams_its_weights(generate, models, backend):
+    generated = generate(models / "wide_recurrent.py", "--no-library", backend=backend)
+    loops = [step["schedule"] for step in generated.report["steps"] if "time loop" in step["schedule"]]
+    assert len(loops) == 2 and not any("resident" in each for each in loops)
+    model, new, inputs = generated.pair()
+    assert_close(new(*inputs), model(*inputs), rtol=3e-3, atol=3e-3)
+
+
 def test_the_number_of_steps_may_be_free(generate, tmp_path, backend):
     (tmp_path / "model.py").write_text("""import torch
 class Model(torch.nn.LSTM):
