@@ -16,6 +16,7 @@ namespace {
 constexpr int kCallsPerTurn = 5;
 // Counted in turns, of which each contestant has one a round.
 constexpr TimingEffort kRounds = {.min_runs = 3, .max_runs = 12, .seconds = 1.5};
+constexpr double kNarrowInterval = 1.01;  // The high end of a speed-up's interval over its low end.
 constexpr double kFreeCheckingSeconds = 0.25;
 
 struct Contestant {
@@ -115,6 +116,21 @@ void cross_check_with_wall_time(const Contestant& kernel, const Contestant& eage
                 defense::kTimer);
 }
 
+// Whether more calls could hardly move any speed-up over the first contestant.
+bool is_settled(const std::vector<Contestant>& field) {
+  return std::all_of(field.begin() + 1, field.end(), [&](const Contestant& baseline) {
+    const Speedup speedup = speedup_over(baseline.samples_us(), field[0].samples_us(), 0);
+    return speedup.high <= kNarrowInterval * speedup.low;
+  });
+}
+
+// Nothing else heeds `cudnn.benchmark`.
+bool convolves(const Json& operators) {
+  return std::any_of(operators.begin(), operators.end(), [](const Json& ran) {
+    return ran["name"].get<std::string>().find("conv") != std::string::npos;
+  });
+}
+
 Json contestant_json(Court& court, const Contestant& contestant) {
   const Timing timing{.samples_us = contestant.samples_us(),
                       .host_us = quantile(contestant.all("host_us"), 0.5)};
@@ -148,14 +164,17 @@ Json run_benchmark(Court& court, Trials& trials, DeviceQueue::Turn& turn) {
     field.pop_back();
   }
   const int64_t usual = std::ssize(field);
-  if (court.options().times_cudnn_benchmark) {
+  if (court.options().times_cudnn_benchmark && convolves(trials.facts()["operators"])) {
     race.take_turn(field.emplace_back(Contestant{"cudnn_benchmark", &court.baseline, "cudnn_benchmark"}), 0);
   }
   const Stopwatch watch;
   for (int round = 0; kRounds.wants_more(round, watch.seconds()); ++round) {
     for (Contestant& contestant : field) race.take_turn(contestant, kCallsPerTurn);
+    if (!court.options().defense && round + 1 >= kRounds.min_runs && is_settled(field)) break;
   }
   const Contestant& kernel = field[0];
+  const Json roofline = roofline_share(court, trials.facts(), kernel.median_us());
+  turn.share_device();  // Nothing more is timed, and the processes are slow to end.
   if (court.options().defense) cross_check_with_wall_time(kernel, field[1]);
 
   Json benchmark = {{"kernel", nullptr}, {"eager", nullptr}, {"compile", nullptr}};
@@ -174,7 +193,7 @@ Json run_benchmark(Court& court, Trials& trials, DeviceQueue::Turn& turn) {
   if (court.options().times_cudnn_benchmark)
     benchmark["speedup"]["with_cudnn_benchmark"] = over_fastest_before(field.end());
   benchmark["checked_calls"] = race.checked();
-  benchmark["roofline"] = roofline_share(court, trials.facts(), kernel.median_us());
+  benchmark["roofline"] = roofline;
   return benchmark;
 }
 

@@ -49,3 +49,13 @@ def test_without_solutions_a_module_is_generated(judge, fusewright):
     assert "mine/affine  passed" in table and "1 of 1 (100%)" in table and "(with cudnn.benchmark)" in table
     assert json.loads((fusewright.folder / "out/modules/mine/affine.json").read_text())["precision"] == "ieee"
     assert "class ModelNew" in (fusewright.folder / "out/modules/mine/affine.py").read_text()
+
+
+def test_only_a_convolution_is_timed_again_with_cudnn_benchmark(judge, fusewright):
+    for name, body in {"plain": "x * 3", "window": "torch.conv1d(x[None], x[None, :, :3])"}.items():
+        judge.write(f"mine/{name}.py", MODEL.format(name="Model", body=body))
+    options = ["--budget", 0, "--backend", "cpu", "--no-defense", "--cudnn-benchmark"]
+    plain, window = fusewright.json("suite", "mine", "--output", "out", *options)["problems"]
+    assert plain["cudnn_benchmark_us"] is None and window["cudnn_benchmark_us"] > 0
+    assert plain["speedup"]["with_cudnn_benchmark"] == plain["speedup"]["faster"]
+    assert window["speedup"]["with_cudnn_benchmark"]["ratio"] <= window["speedup"]["faster"]["ratio"]
