@@ -88,72 +88,86 @@ std::vector<KernelTrials> share_of(const std::vector<KernelTrials>& all, size_t 
   return own;
 }
 
-// False if a candidate did not compile or was wrong.
-bool run(const Options& options) {
-  const bool checks = options.checks;
+std::vector<KernelTrials> own_trials(const Options& options) {
   GpuFacts gpu = options.only_compiles ? kH100 : gpu_with_ordinal(0);
   const std::string architecture = cuda_architecture(gpu.capability);
   if (options.takes_mma) gpu.capability = 80;
   Target target = Target::of(gpu);
-  if (checks) target.cheap_bytes = 0;  // Small models are then fused as large ones are.
+  if (options.checks) target.cheap_bytes = 0;  // Small models are then fused as large ones are.
   std::vector<KernelTrials> all;
-  for (const std::string& model : options.models)
-    std::ranges::move(trials_for(model, target, architecture, options.most, checks), std::back_inserter(all));
-  all = share_of(all, options.share.first, options.share.second);
-  std::vector<const Plan*> plans;
-  for (const KernelTrials& trials : all) {
-    plans.insert(plans.end(), {&trials.reference.plain, &trials.reference.exact});
-    for (const auto& [name, plan] : trials.candidates) plans.push_back(&plan);
+  for (const std::string& model : options.models) {
+    std::ranges::move(trials_for(model, target, architecture, options.most, options.checks),
+                      std::back_inserter(all));
   }
-  const PlanCompiler compile = cuda_plan_compiler(options.nvrtc);
-  if (options.only_compiles) {
-    fmt::print("{} candidates of {} kernels\n", plans.size() - 2 * all.size(), all.size());
-    std::fflush(stdout);
-    parallel_for_each(plans.size(), [&](size_t each) { compile(*plans[each]); });
-    return true;
-  }
-  // The compiler fills the cache ahead of the GPU.
-  std::vector<std::promise<void>> compiled(plans.size());
-  const auto compiling = std::async(std::launch::async, [&] {
-    parallel_for_each(plans.size(), [&](size_t each) {
-      try {
-        compile(*plans[each]);
-        compiled[each].set_value();
-      } catch (...) {
-        compiled[each].set_exception(std::current_exception());
-      }
-    });
-  });
+  return share_of(all, options.share.first, options.share.second);
+}
 
-  const Instruments instruments = open_instruments(0, {options.nvrtc, options.cupti});
-  const std::unique_ptr<Device> device = gpu_device(0);
-  auto next = compiled.begin();
+// Fills the cache ahead of the GPU.
+class CompilingAhead {
+ public:
+  CompilingAhead(const std::vector<KernelTrials>& all, const PlanCompiler& compile) {
+    for (const KernelTrials& trials : all) {
+      plans_.insert(plans_.end(), {&trials.reference.plain, &trials.reference.exact});
+      for (const auto& [name, plan] : trials.candidates) plans_.push_back(&plan);
+    }
+    for (const Plan* plan : plans_) refusals_[plan];
+    work_ = std::async(std::launch::async, [this, &compile] {
+      parallel_for_each(plans_.size(), [&](size_t each) {
+        std::promise<std::string>& refusal = refusals_.at(plans_[each]);
+        try {
+          compile(*plans_[each]);
+          refusal.set_value("");
+        } catch (const std::exception& error) {
+          refusal.set_value(error.what());
+        }
+      });
+    });
+  }
+
+  // Waits for a plan, once. Empty if it compiled.
+  std::string refusal_of(const Plan& plan) { return refusals_.at(&plan).get_future().get(); }
+
+ private:
+  std::vector<const Plan*> plans_;
+  std::map<const Plan*, std::promise<std::string>> refusals_;
+  std::future<void> work_;
+};
+
+std::string time_of(Executor& executor, Timer& timer) {
+  const Timing timing =
+      timer.time([&] { executor.run(); }, {.warm_up_runs = 0, .min_runs = 3, .max_runs = 3});
+  const auto duration = [](const Activity& kernel) { return fmt::format("{:.0f}", kernel.duration_us); };
+  return fmt::format("{:.1f} us ({})", timing.median_us(), join(timing.activities, " ", duration));
+}
+
+// False if a candidate did not compile or was wrong.
+bool run(const Options& options) {
+  const std::vector<KernelTrials> all = own_trials(options);
+  const PlanCompiler compile = cuda_plan_compiler(options.nvrtc);
+  CompilingAhead ahead(all, compile);
+  const Instruments instruments =
+      options.only_compiles ? Instruments() : open_instruments(0, {options.nvrtc, options.cupti});
+  const std::unique_ptr<Device> device = options.only_compiles ? nullptr : gpu_device(0);
   bool are_right = true;
   for (const KernelTrials& trials : all) {
     fmt::print("{}, {} times\n", trials.title, trials.uses);
-    for (int each = 0; each < 2; ++each) next++->get_future().get();
-    Bench bench(*device, *instruments.comparer, compile, trials.reference);
+    for (const Plan* plan : {&trials.reference.plain, &trials.reference.exact}) {
+      if (const std::string refusal = ahead.refusal_of(*plan); !refusal.empty())
+        throw internal_error("{}", refusal);
+    }
+    std::optional<Bench> bench;
+    if (device) bench.emplace(*device, *instruments.comparer, compile, trials.reference);
     for (const auto& [name, plan] : trials.candidates) {
       fmt::print("  {}: ", name);
       std::fflush(stdout);
-      try {
-        next++->get_future().get();
-      } catch (const Error& error) {
-        fmt::print("{:.300}\n", error.what());
-        are_right = false;
-        continue;
+      std::string fault = last_lines(ahead.refusal_of(plan), 3), outcome = "compiles";
+      if (bench && fault.empty()) {
+        const std::unique_ptr<Executor> executor = bench->check(plan, fault);
+        if (!options.checks) fault.clear();  // There was no reference to compare with.
+        outcome = options.checks ? "right" : time_of(*executor, *instruments.timer);
       }
-      std::string fault;
-      const std::unique_ptr<Executor> executor = bench.check(plan, fault);
-      if (checks) {
-        are_right &= fault.empty();
-        fmt::print("{}\n", fault.empty() ? "right" : "WRONG, " + fault);
-        continue;
-      }
-      const Timing timing = instruments.timer->time([&] { executor->run(); },
-                                                    {.warm_up_runs = 0, .min_runs = 3, .max_runs = 3});
-      const auto duration = [](const Activity& kernel) { return fmt::format("{:.0f}", kernel.duration_us); };
-      fmt::print("{:.1f} us ({})\n", timing.median_us(), join(timing.activities, " ", duration));
+      fmt::print("{}\n", fault.empty() ? outcome : "WRONG, " + fault);
+      are_right &= fault.empty();
     }
   }
   return are_right;

@@ -6,7 +6,7 @@ target_link_options(check_cuda_on_host PRIVATE -fsanitize=address)
 add_executable(check_triton_compiles check_triton_compiles.cpp)
 target_link_libraries(check_triton_compiles PRIVATE fusewright_import fusewright_tune)
 
-add_executable(time_schedules EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/benchmarks/schedules.cpp)
+add_executable(time_schedules ${PROJECT_SOURCE_DIR}/benchmarks/schedules.cpp)
 target_link_libraries(time_schedules PRIVATE fusewright_pipeline)
 
 add_executable(plan_for_hopper ${PROJECT_SOURCE_DIR}/benchmarks/plan_for_hopper.cpp)

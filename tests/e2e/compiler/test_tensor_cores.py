@@ -1,6 +1,8 @@
 """The tiled product's guards and schedules, with PyTorch in float64 as the oracle."""
 
 import copy
+import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -59,6 +61,20 @@ def test_tiles_summarise_what_follows_them_and_fill_concatenations(run_on_host, 
     for ours in results:
         assert_close([each.double() for each in ours], truths, rtol=3e-3, atol=5e-3)
         assert_close([each.double() for each in ours[5:8]], truths[5:8], rtol=1e-5, atol=1e-5)
+
+
+def test_every_schedule_of_a_summary_with_many_values_a_thread_compiles(fusewright):
+    class Model(torch.nn.ConvTranspose2d):
+        def forward(self, image):
+            return torch.nn.functional.instance_norm(super().forward(image).abs())
+
+    program = torch.export.export(Model(10, 8, 3, stride=2, groups=2), (torch.randn(2, 10, 11, 13),))
+    torch.export.save(program.run_decompositions(), fusewright.folder / "model.pt2")
+    nvrtc = next(Path(torch.__file__).parents[1].glob("nvidia/*/lib/libnvrtc.so.*"))
+    checker = fusewright.path.with_name("time_schedules")
+    command = [checker, fusewright.folder / "model.pt2", "--nvrtc", nvrtc, "--check", "--compile-only"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0 and "halos=2: compiles" in result.stdout, result.stdout + result.stderr
 
 
 def test_images_of_whole_sectors_are_stored_from_registers(run_on_host):

@@ -1,6 +1,9 @@
 // Reductions within a tile. A team is those threads of a warp that differ only in the bits from kNear up to
 // kFar. Each brings some values, and a bit for each that says whether it counts. All of them get the result.
 
+// Through one half, since ptxas can run out of predicates when it tests seven or more bits of 64 at once.
+INLINE bool has_bit(u64 bits, int which) { return unsigned(bits >> (which & 32)) >> (which & 31) & 1; }
+
 template <class Monoid, int kNear, int kFar>
 struct PlainTeam {
   u64 inside;
@@ -9,7 +12,7 @@ struct PlainTeam {
   INLINE Lanes<float, 1> summary(const float (&values)[kCount]) const {
     float result = Monoid::identity();
     unrolled<kCount>(
-        [&](int each) { result = inside >> each & 1 ? Monoid::combine(result, values[each]) : result; });
+        [&](int each) { result = has_bit(inside, each) ? Monoid::combine(result, values[each]) : result; });
 #pragma unroll
     for (int distance = kNear; distance < kFar; distance *= 2)
       result = Monoid::combine(result, exchanged(result, distance));
@@ -43,10 +46,10 @@ struct MomentsTeam {
   INLINE Lanes<float, 4> summary(const float (&values)[kCount]) const {
     float first = 0, sum = 0, squares = 0;
     unrolled<kCount>(
-        [&](int each) { first = inside >> (kCount - 1 - each) & 1 ? values[kCount - 1 - each] : first; });
+        [&](int each) { first = has_bit(inside, kCount - 1 - each) ? values[kCount - 1 - each] : first; });
     first = exchanged(first, to_first);
     unrolled<kCount>([&](int each) {
-      const float deviation = inside >> each & 1 ? values[each] - first : 0;
+      const float deviation = has_bit(inside, each) ? values[each] - first : 0;
       sum += deviation;
       squares += deviation * deviation;
     });
