@@ -48,18 +48,19 @@ void DeviceQueue::Turn::change(Use use, int64_t bytes) {
     queue.changed_.notify_all();
     queue.changed_.wait(lock, holds);
   };
+  const auto wait_in = [&](Line& line, const auto& has_room) {
+    const int64_t ticket = line.tickets++;
+    wait_until([&] { return line.served == ticket && has_room(); });
+    ++line.served;
+  };
   if (use_ == Use::kShared) --queue.sharing_;
   if (use_ == Use::kAlone) queue.is_taken_ = false;
   if (bytes > 0 && seats_ == 0) {
     seats_ = 2 * bytes > queue.working_bytes_ ? 2 : 1;
-    wait_until([&] { return queue.free_seats_ >= seats_; });
+    wait_in(queue.for_seats_, [&] { return queue.free_seats_ >= seats_; });
     queue.free_seats_ -= seats_;
   }
-  if (bytes > held_bytes_) {
-    const int64_t ticket = queue.tickets_++;
-    wait_until([&] { return queue.next_ticket_ == ticket && queue.free_bytes_ >= bytes; });
-    ++queue.next_ticket_;
-  }
+  if (bytes > held_bytes_) wait_in(queue.for_memory_, [&] { return queue.free_bytes_ >= bytes; });
   queue.free_bytes_ += std::exchange(held_bytes_, bytes) - bytes;
   if (use == Use::kShared) {
     wait_until([&] { return !queue.is_taken_ && queue.waiting_to_be_alone_ == 0; });

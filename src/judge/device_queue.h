@@ -41,6 +41,12 @@ class DeviceQueue {
   };
 
  private:
+  // Seats and memory are given out in order, or a large problem would wait for all small ones.
+  struct Line {
+    int64_t tickets = 0;
+    int64_t served = 0;
+  };
+
   bool is_gpu_;
   int64_t working_bytes_;
   std::mutex mutex_;
@@ -48,8 +54,8 @@ class DeviceQueue {
   // An evaluation that has used the GPU keeps contexts and weights there, so only a few may be that far.
   int free_seats_;
   int64_t free_bytes_;
-  int64_t tickets_ = 0;  // Memory is given out in order, or a large problem would wait for all small ones.
-  int64_t next_ticket_ = 0;
+  Line for_seats_;
+  Line for_memory_;
   int sharing_ = 0;
   int waiting_to_be_alone_ = 0;
   bool is_taken_ = false;

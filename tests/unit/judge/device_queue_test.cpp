@@ -61,5 +61,27 @@ TEST(DeviceQueue, AProblemThatIsLargeOrOfUnknownSizeHasTheMemoryToItself) {
   EXPECT_EQ(overlaps, 0);
 }
 
+TEST(DeviceQueue, ALargeProblemIsNotPassedOverForEverBySmallOnes) {
+  constexpr int kSmall = 24, kMostRounds = 2000;
+  DeviceQueue queue(kCard);
+  std::atomic<bool> large_is_done = false;
+  std::atomic<int> rounds = 0;
+  std::vector<std::jthread> small(kSmall);
+  for (std::jthread& lane : small) {
+    lane = std::jthread([&] {
+      while (!large_is_done && ++rounds < kMostRounds) {
+        DeviceQueue::Turn turn(queue, 0);
+        turn.take_device();
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      }
+    });
+  }
+  while (rounds < 2 * kSmall) std::this_thread::yield();
+  DeviceQueue::Turn(queue).take_device();
+  large_is_done = true;
+  small.clear();
+  EXPECT_LT(rounds, kMostRounds);
+}
+
 }  // namespace
 }  // namespace fusewright
