@@ -4,6 +4,7 @@
     pip install pydantic requests tqdm
     benchmarks/kernelbench_harness.py KERNELBENCH_CHECKOUT SUITE_OUTPUT
 
+Inputs are drawn on the GPU, since a core takes ten seconds over the largest.
 Each verdict is kept in SUITE_OUTPUT/harness.json, and is not sought again.
 """
 
@@ -31,7 +32,7 @@ COPIES_OF_MODEL = 6
 
 
 class GpuMemory:
-    """Lets the workers draw their inputs at once, but bring no more to the GPU than it can hold."""
+    """Lets the workers build their models at once, but bring no more to the GPU than it can hold."""
 
     def __init__(self, manager: Any) -> None:
         self.changed, self.taken = manager.Condition(), manager.Value("d", 0.0)
@@ -61,12 +62,12 @@ def verdict_on(checkout: Path, memory: GpuMemory, module: Path) -> tuple[str, st
     check, stack = harness.run_and_check_correctness, contextlib.ExitStack()
 
     def check_in_turn(model: Any, new_model: Any, get_inputs: Any, **options: Any) -> Any:
-        def draw_and_wait() -> Any:
-            inputs = get_inputs()
+        def wait_and_draw() -> Any:
             stack.enter_context(memory.holding(size))
-            return inputs
+            with torch.device("cuda"):
+                return get_inputs()
 
-        return check(model, new_model, draw_and_wait, **options)
+        return check(model, new_model, wait_and_draw, **options)
 
     try:
         with (

@@ -126,14 +126,12 @@ class CudaKernels:
         return modules
 
     def find(self, function: ctypes.c_void_p, name: str) -> int:
-        """The driver's status from the last module that had to be asked."""
-        status = 0
-        for module in self.modules:
-            if (
-                status := self.driver.cuModuleGetFunction(ctypes.byref(function), module, name.encode())
-            ) == 0:
-                break
-        return status
+        """Only the module that has the kernel's code is asked, since memcheck reports every miss."""
+        section = f".text.{name}\0".encode()
+        place = next(place for place, cubin in enumerate(self.cubins) if section in cubin)
+        return int(
+            self.driver.cuModuleGetFunction(ctypes.byref(function), self.modules[place], name.encode())
+        )
 
     def check(self, status: int) -> None:
         if status != 0:
