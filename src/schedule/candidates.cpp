@@ -115,8 +115,14 @@ std::vector<Candidate> candidates_for(const Group& group, const Target& target) 
   const bool is_dense_vector =
       group.contraction && group.contraction->coding == Coding::kFloat && group.contraction->rows == 1;
   // They also do a tiny product before the kernels that split its operands would have run.
-  const bool is_tiny = group.tiled && group.tiled->arithmetic == Arithmetic::kSplit &&
-                       static_cast<double>(group.operations()) < target.cheap_bytes;
+  const bool is_split = group.tiled && group.tiled->arithmetic == Arithmetic::kSplit;
+  const double size = static_cast<double>(group.operations()) / target.cheap_bytes;
+  const bool is_tiny = is_split && size < 1;
+  // And they need no scratch memory, which a small product is not worth.
+  if (is_split && size < kSlowdownWorthMemory && group.spare_bytes) {
+    std::erase_if(candidates,
+                  [&](const Candidate& each) { return scratch_bytes(each) > *group.spare_bytes; });
+  }
   if (!candidates.empty() && !is_dense_vector && !is_tiny) return candidates;
   std::vector<Candidate> by_sweeps;
   for (auto& [name, program] : named_programs(group.sweeps, group.slots, target))

@@ -51,6 +51,13 @@ def test_a_network_is_planned_within_eagers_peak(fusewright, plan_for_hopper, lo
     assert plan_for_hopper("layers.pt2")["peak_bytes"] <= described["peak_bytes"] + SCALES
 
 
+def test_a_small_layer_of_few_rows_does_without_sums_in_parts(fusewright, plan_for_hopper):
+    source = MODEL.format(layers="nn.Conv1d(8, 100, 3), nn.Flatten(), nn.Linear(9000, 120)")
+    (fusewright.folder / "layers.py").write_text(source.replace("512, 2048", "12, 8, 92"))
+    fusewright("export", "layers.py", "--output", "layers.pt2")
+    assert plan_for_hopper("layers.pt2")["peak_bytes"] <= 4 * 12 * (9000 + 120) + 512
+
+
 def test_a_lone_matmul_takes_what_makes_it_fast(fusewright, plan_for_hopper):
     assert 2 * exported(fusewright, LAYER)["peak_bytes"] <= plan_for_hopper("layers.pt2")["peak_bytes"]
 
