@@ -21,6 +21,7 @@ Row = dict[str, str]
 
 TABLE = Path(__file__).parents[1] / "docs/kernelbench.csv"
 WIDTH, HEIGHT, MARGIN, GAP = 960, 330, 44, 14
+NO_VERDICT = "out of memory"
 LOWEST, HIGHEST, TIE = 0.5, 64, 0.97
 
 
@@ -56,7 +57,7 @@ def rows_of(output: Path) -> Iterator[Row]:
 def enter_verdicts(path: Path, rows: list[Row]) -> None:
     verdicts = json.loads(path.read_text()) if path.exists() else {}
     for row in rows:
-        if row["backend"] == "cuda" and row["problem"] in verdicts:
+        if row["backend"] == "cuda" and verdicts.get(row["problem"], NO_VERDICT) != NO_VERDICT:
             row["passes_harness"] = str(int(verdicts[row["problem"]] == "passed"))
 
 
