@@ -12,6 +12,8 @@ import subprocess
 import tempfile
 import time
 import weakref
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -64,6 +66,15 @@ def outline(options: argparse.Namespace, path: Path) -> dict[str, Any]:
     return {"model": str(path), "eager_peak_bytes": eager, "seconds": time.monotonic() - start, **found}
 
 
+def outline_apart(options: argparse.Namespace, path: Path) -> dict[str, Any]:
+    """In a process of its own, since one that runs out of memory would leave a pool waiting for ever."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+        try:
+            return process.submit(outline, options, path).result()
+        except BrokenProcessPool:
+            return {"model": str(path), "error": "its process died, perhaps for want of memory"}
+
+
 def row_of(plan: dict[str, Any]) -> str:
     name = f"{Path(plan['model']).stem:44.44}"
     if "error" in plan:
@@ -83,8 +94,9 @@ def main() -> None:
     options = parser.parse_args()
     print(f"{'':44} kernels calls   peak MB   eager's seconds")
     plans = []
-    with multiprocessing.get_context("fork").Pool(options.jobs, maxtasksperchild=1) as pool:
-        for plan in pool.imap(partial(outline, options), options.models):
+    multiprocessing.set_forkserver_preload(["fusewright._host.generating.exporting"])
+    with ThreadPoolExecutor(options.jobs) as pool:
+        for plan in pool.map(partial(outline_apart, options), options.models):
             print(row_of(plan), flush=True)
             plans.append(plan)
     if options.outlines:
