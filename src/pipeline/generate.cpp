@@ -12,6 +12,7 @@
 #include "passes/passes.h"
 #include "pipeline/generate_report.h"
 #include "schedule/time_loops.h"
+#include "tune/refusals.h"
 
 namespace fusewright {
 namespace {
@@ -112,6 +113,34 @@ Json sizes_to_check(const std::vector<CompiledCase>& cases, const std::vector<Si
   return named;
 }
 
+bool replace_refused(std::vector<CompiledCase>& cases, TunerOptions tuner, Progress& progress) {
+  bool has_changed = false;
+  for (CompiledCase& each : cases) {
+    tuner.symbols = each.graph.symbols;
+    if (!replace_refused_choices(groups_to_tune(each.regions), tuner, each.tuned, progress)) continue;
+    each.assembly = assemble(each.graph, each.regions, each.tuned, tuner.target, tuner.architecture);
+    has_changed = true;
+  }
+  return has_changed;
+}
+
+struct Module {
+  Plan plan;  // All the cases together.
+  std::string text;
+};
+
+Module module_for(const pt2::Program& program, const std::vector<CompiledCase>& cases, ModuleFacts facts) {
+  Module module{cases.back().assembly.plan};
+  for (size_t each = 0; each + 1 < cases.size(); ++each)
+    facts.cases.push_back(add_case(module.plan, cases[each].assembly.plan));
+  module.text = python_module(program, module.plan, facts);
+  return module;
+}
+
+bool writes_state(const Plan& plan) {
+  return std::ranges::any_of(plan.outputs, [](const PlanOutput& output) { return output.updates >= 0; });
+}
+
 // Only a module that is right is written.
 Json attempt(const GenerateOptions& options, const Stopwatch& watch, Progress& progress) {
   ModelSource source(options.model, options.trace);
@@ -171,30 +200,29 @@ Json attempt(const GenerateOptions& options, const Stopwatch& watch, Progress& p
   progress.stage("Checking the module against the model");
   const ScratchFolder staging;
   const Path weights = Path(options.output).replace_extension(".weights.pt");
-  Plan plan = cases.back().assembly.plan;
-  ModuleFacts facts{target.name, weights.filename(), {}, options.falls_back};
-  if (target.is_gpu && options.precision != "match") facts.library_precision = options.precision;
-  for (size_t each = 0; each + 1 < cases.size(); ++each)
-    facts.cases.push_back(add_case(plan, cases[each].assembly.plan));
-  const std::string module = python_module(program, plan, facts);
-  write_file(staging / "module.py", module);
-  if (options.dump_folder) write_file(*options.dump_folder / "module.py", module);
   if (source.is_foreign())
     std::filesystem::create_symlink(source.weights(), staging.path() / weights.filename());
-  const bool writes_state =
-      std::ranges::any_of(plan.outputs, [](const PlanOutput& output) { return output.updates >= 0; });
-  GenerateFindings findings{options, cases, plan, gpu, torch, source.example_sizes(), source.is_foreign()};
-  findings.checks = !options.checks_the_module
-                        ? Json::array()
-                        : host.call("generating.checking.check_module",
-                                    {{"source", source.for_host()},
-                                     {"device", device},
-                                     {"module", staging / "module.py"},
-                                     {"writes_state", writes_state},
-                                     {"sizes", source.free_sizes()},
-                                     {"points", sizes_to_check(cases, program.symbols)},
-                                     {"precision", options.precision},
-                                     {"takes_tf32", tf32.convolutions || tf32.matmuls}});
+  ModuleFacts facts{target.name, weights.filename(), {}, options.falls_back};
+  if (target.is_gpu && options.precision != "match") facts.library_precision = options.precision;
+  Module module;
+  const auto checked = [&] {
+    module = module_for(program, cases, facts);
+    write_file(staging / "module.py", module.text);
+    if (options.dump_folder) write_file(*options.dump_folder / "module.py", module.text);
+    if (!options.checks_the_module) return Json::array();
+    return host.call("generating.checking.check_module", {{"source", source.for_host()},
+                                                          {"device", device},
+                                                          {"module", staging / "module.py"},
+                                                          {"writes_state", writes_state(module.plan)},
+                                                          {"sizes", source.free_sizes()},
+                                                          {"points", sizes_to_check(cases, program.symbols)},
+                                                          {"precision", options.precision},
+                                                          {"takes_tf32", tf32.convolutions || tf32.matmuls}});
+  };
+  GenerateFindings findings{
+      options, cases, module.plan, gpu, torch, source.example_sizes(), source.is_foreign()};
+  findings.checks =
+      again_if_mended(checked, [&] { return !is_interpreted && replace_refused(cases, tuner, progress); });
 
   if (findings.passed() && baseline) {
     progress.stage("Timing it beside eager and torch.compile");
@@ -205,7 +233,7 @@ Json attempt(const GenerateOptions& options, const Stopwatch& watch, Progress& p
   }
   if (findings.passed()) {
     if (source.is_foreign()) write_file(weights, MappedFile(source.weights()).bytes());
-    write_file(options.output, module);
+    write_file(options.output, module.text);
   }
   return generate_report(findings, watch.seconds());
 }

@@ -54,6 +54,24 @@ def fusewright(tmp_path, cache_folder):
     return Program(tmp_path, cache_folder)
 
 
+@pytest.fixture
+def refuse_kernels_with(fusewright):
+    """Gives the program a C++ compiler that fails on any source with some text."""
+
+    def install(text):
+        compiler = fusewright.folder / "faulty-c++"
+        compiler.write_text(f"""#!/bin/sh
+for file; do
+  case "$file" in *.cpp) grep -qF '{text}' "$file" && echo 'internal compiler error' >&2 && exit 1 ;; esac
+done
+exec c++ "$@"
+""")
+        compiler.chmod(0o755)
+        fusewright.environment["CXX"] = str(compiler)
+
+    return install
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch

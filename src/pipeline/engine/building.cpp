@@ -15,6 +15,7 @@
 #include "support/parallel.h"
 #include "support/settings.h"
 #include "toolchain/nvrtc.h"
+#include "tune/refusals.h"
 
 namespace fusewright {
 namespace {
@@ -188,16 +189,21 @@ BuiltEngine build_engine(onnx::ImportedModel model, const EngineTarget& target, 
   if (budget_seconds > 0) progress.stage("Tuning");
   const TunerOptions tuner{target.target,       target.architecture, target.device,
                            model.graph.symbols, model.example_sizes, budget_seconds};
-  const std::vector<Tuned> tuned = tune(groups_to_tune(regions), tuner, records, progress);
-  BuiltEngine engine{
-      program_from(model, assemble(model.graph, regions, tuned, target.target, target.architecture))};
+  std::vector<Tuned> tuned = tune(groups_to_tune(regions), tuner, records, progress);
+  const auto compiled = [&] {
+    progress.stage("Compiling kernels");
+    BuiltEngine built{
+        program_from(model, assemble(model.graph, regions, tuned, target.target, target.architecture))};
+    compile_kernels(built, target, progress);
+    return built;
+  };
+  BuiltEngine engine = again_if_mended(
+      compiled, [&] { return replace_refused_choices(groups_to_tune(regions), tuner, tuned, progress); });
   model = {};
   for (Buffer& buffer : engine.program.plan.buffers) {
     engine.program.weight_offsets.push_back(buffer.data.empty() ? -1 : std::ssize(engine.weights));
     engine.weights += std::exchange(buffer.data, {});
   }
-  progress.stage("Compiling kernels");
-  compile_kernels(engine, target, progress);
   return engine;
 }
 

@@ -36,6 +36,17 @@ def test_a_sample_of_the_backend_node_tests(fusewright):
     assert int(result.stdout.split("  passed: ")[1].split()[0]) > 130
 
 
+def test_a_guess_that_the_compiler_refuses_gives_way(fusewright, refuse_kernels_with):
+    inputs = {"x": floats(71, 83)}
+    text = "net (float[71, 83] x) => (float[71, 59] y) { y = MatMul(x, w) }"
+    save_model(fusewright.folder, text, inputs, {"w": floats(83, 59, seed=1)})
+    refuse_kernels_with("MatrixTiling<float")
+    files = ("--onnx", "model.onnx", "--npz", "model.npz", "-o", "fp32.tgz", "--precision", "fp32")
+    assert "refused the schedule 'matrix" in fusewright("compile", *files, *QUICKLY).stderr
+    engine = Unpacked(fusewright.folder / "fp32.tgz")
+    assert_same(engine(**inputs), onnx_runtime(fusewright.folder, inputs), 1e-4)
+
+
 def test_recurrent_layers_loop_over_any_number_of_steps(fusewright):
     text = """
     net (float[steps, 3, 5] x, float[2, 3, 7] first)
