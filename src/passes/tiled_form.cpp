@@ -10,16 +10,15 @@
 #include "ir/reordering.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
+#include "ir/tile_limits.h"
 #include "passes/products.h"
 
 namespace fusewright {
 namespace {
 
 constexpr int kSlidingAxis = 43;
-constexpr int64_t kMostPhases = 16;
-constexpr int64_t kMostTaps = 64;
+constexpr int64_t kFurthestShift = 256;
 constexpr int64_t kFewestRowsOfTiles = 8;
-constexpr int64_t kFewestColumnsOfTiles = 3;
 constexpr int64_t kLeastDepthOfTiles = 8;
 constexpr int64_t kDepthOfStep = 16;
 
@@ -33,24 +32,33 @@ int phases_along(Expr place, Expr step, const std::vector<Expr>& exprs) {
   return phases <= kMostPhases ? static_cast<int>(phases) : 1;
 }
 
-// The n for which `later` at a row is `earlier` n rows further on.
-std::optional<int> shift_between(Expr earlier, Expr later, Expr row) {
-  const auto first_subscript = [&](Expr factor) {
-    for (const Expr loaded : find_all(Op::kLoad, {&factor, 1})) {
-      for (const Expr subscript : loaded->operands) {
-        if (subscript.depends_on(row)) return subscript;
-      }
+// The left factor at one tap, with a subscript of it that follows the row.
+struct FactorAtTap {
+  FactorAtTap(Expr left, Expr row) : value(left) {
+    for (const Expr loaded : find_all(Op::kLoad, {&value, 1})) {
+      const auto found =
+          std::ranges::find_if(loaded->operands, [&](Expr each) { return each.depends_on(row); });
+      if (found == loaded->operands.end()) continue;
+      subscript = *found;
+      stride = (substitute(subscript, row, row + 1) - subscript).as_integer().value_or(0);
+      return;
     }
-    return Expr(0);
-  };
-  const Expr from = first_subscript(earlier);
-  const int64_t stride = (substitute(from, row, row + 1) - from).as_integer().value_or(0);
-  const std::optional<int64_t> distance = (first_subscript(later) - from).as_integer();
-  if (stride == 0 || !distance || *distance % stride != 0 || std::abs(*distance / stride) > 4 * kMostTaps)
+  }
+
+  Expr value;
+  Expr subscript = 0;
+  int64_t stride = 0;
+};
+
+// The n for which `later` at a row is `earlier` n rows further on.
+std::optional<int> shift_between(const FactorAtTap& earlier, const FactorAtTap& later, Expr row) {
+  const int64_t stride = earlier.stride;
+  const std::optional<int64_t> distance = (later.subscript - earlier.subscript).as_integer();
+  if (stride == 0 || !distance || *distance % stride != 0 || std::abs(*distance / stride) > kFurthestShift)
     return std::nullopt;
   const auto shift = static_cast<int>(*distance / stride);
-  const bool holds = shift >= 0 ? substitute(earlier, row, row + shift) == later
-                                : substitute(later, row, row - shift) == earlier;
+  const bool holds = shift >= 0 ? substitute(earlier.value, row, row + shift) == later.value
+                                : substitute(later.value, row, row - shift) == earlier.value;
   return holds ? std::optional(shift) : std::nullopt;
 }
 
@@ -63,12 +71,12 @@ std::optional<SlidingWindow> window_along(const TiledForm& form, size_t dimensio
   const Expr mask = form.left.is(Op::kSelect) ? form.left[0] : boolean(true);
   SlidingWindow window{reduced_dimension, phases_along(own[0], own[1], {mask, form.right})};
   const Expr row = axis(kSlidingAxis, 1 << 30);
-  std::vector<Expr> planes;
+  std::vector<FactorAtTap> planes;
   for (int phase = 0; phase < window.phases; ++phase) {
     for (int step = 0; step < steps; ++step) {
       const Index at = {row * window.phases + phase, step};
-      const Expr left = substitute(form.left, own, at);
-      if (left.is_constant(0)) continue;
+      const FactorAtTap left(substitute(form.left, own, at), row);
+      if (left.value.is_constant(0)) continue;
       if (substitute(form.right, own, at).depends_on(row)) return std::nullopt;
       SlidingWindow::Tap tap{phase, step};
       for (; tap.plane < std::ssize(planes); ++tap.plane) {

@@ -11,6 +11,7 @@
 #include "import/ops/reductions.h"
 #include "import/ops/windows.h"
 #include "ir/attention.h"
+#include "ir/tile_limits.h"
 
 namespace fusewright {
 namespace {
@@ -198,6 +199,13 @@ Expr per_channel(AtenNode& node, const char* name, double otherwise, const Index
   return node.operand_or(otherwise, name, {index.at(1)}, dtype);
 }
 
+// Sweeps serve a few output channels well, but not many that tensor cores would share the input between.
+bool is_beyond_tiles(const Window& window, bool is_transposed, Expr columns) {
+  return columns->range.high >= kFewestColumnsOfTiles &&
+         (std::ranges::max(window.size) > kMostTaps ||
+          (is_transposed && std::ranges::max(window.stride) > kMostPhases));
+}
+
 ValueId convolve(AtenNode& node) {
   const bool has_tiles =
       node.dtype() == DType::kF32 ? node.options.convolves_in_tf32 : size_of(node.dtype()) == 2;
@@ -208,9 +216,14 @@ ValueId convolve(AtenNode& node) {
   std::vector<int64_t> size;
   std::transform(filter.begin() + 2, filter.end(), std::back_inserter(size), known_size);
   node.ignore({"output_padding"});
-  const ValueId sums = (node.flag("transposed") ? transposed_convolution : convolution)(
-      node.builder, node.tensor("input"), weight, node.shape(), window_arguments(node, size, {1}),
-      node.integer("groups", 1));
+  const Window window = window_arguments(node, size, {1});
+  const bool is_transposed = node.flag("transposed");
+  const int64_t groups = node.integer("groups", 1);
+  if (node.may_call_library && is_float(node.dtype()) &&
+      is_beyond_tiles(window, is_transposed, node.shape()[1] / groups))
+    throw LeftToLibrary();
+  const ValueId sums = (is_transposed ? transposed_convolution : convolution)(
+      node.builder, node.tensor("input"), weight, node.shape(), window, groups);
   node.builder.describe_factors(node.dtype(), node.options.convolves_in_tf32);
   return node.map([&](const Index& index) {
     const Expr sum = node.builder.at(sums, index);

@@ -93,6 +93,44 @@ def test_images_of_whole_sectors_are_stored_from_registers(run_on_host):
     assert_close(ours, model(*inputs), rtol=2e-3, atol=2e-3)
 
 
+def test_long_filters_run_on_tensor_cores(run_on_host):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.grouped = torch.nn.Conv1d(32, 24, 128, padding=64, groups=2)
+            self.strided = torch.nn.Conv1d(1, 21, 251, stride=5)
+            self.transposed = torch.nn.ConvTranspose1d(9, 8, 70, stride=2)
+
+        def forward(self, features, sound):
+            return [self.grouped(features), self.strided(sound), self.transposed(features[:, :9])]
+
+    torch.manual_seed(0)
+    model, inputs = Model(), [torch.randn(2, 32, 75), torch.randn(2, 1, 700)]
+    schedules, results = run_on_host(model, inputs, ["specialised", "lockstep"])
+    assert len(schedules) == 2 * 3 and all(each.startswith("tiled") for each in schedules)
+    for ours in results:
+        assert_close(ours, model(*inputs), rtol=3e-3, atol=3e-3)
+
+
+def test_convolutions_that_tiles_cannot_take_are_left_to_the_library(plan_for_hopper, fusewright):
+    (fusewright.folder / "filters.py").write_text(
+        "import torch\n"
+        "from torch.nn import Conv1d, ConvTranspose1d\n"
+        "class Model(torch.nn.ModuleList):\n"
+        "    def __init__(self):\n"
+        "        within = [Conv1d(8, 16, 1024), ConvTranspose1d(8, 16, 32, 16), Conv1d(8, 2, 1025)]\n"
+        "        super().__init__([*within, Conv1d(8, 16, 1025), ConvTranspose1d(8, 16, 34, 17)])\n"
+        "    def forward(self, x):\n"
+        "        return [layer(x) for layer in self]\n"
+        "def get_inputs():\n"
+        "    return [torch.randn(4, 8, 4000)]\n"
+    )
+    fusewright("export", "filters.py", "--output", "filters.pt2")
+    plan = plan_for_hopper("filters.pt2")
+    assert [step["name"] for step in plan["steps"] if step["is_call"]] == 2 * ["aten.convolution.default"]
+    assert sum(each.startswith("tiled") for each in plan["schedules"]) == 2
+
+
 def test_quantised_weights_are_decoded_in_registers_at_any_number_of_rows(run_on_host, models, load):
     source = load(models / "many_rows.py")
     torch.manual_seed(0)
