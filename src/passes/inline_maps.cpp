@@ -5,6 +5,7 @@
 #include "ir/interval.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
+#include "passes/narrow_results.h"
 #include "passes/simplify.h"
 
 namespace fusewright {
@@ -84,6 +85,7 @@ class Inliner {
         find_tiled_(find_tiled),
         usage_(usage_of_values(graph, find_tiled)),
         fixed_(fixed_values(graph)),
+        is_narrow_result_(narrow_results(graph)),
         inlined_(graph.values.size()),
         is_reduction_(graph.values.size()),
         is_in_tiles_(graph.values.size()),
@@ -159,7 +161,7 @@ class Inliner {
   bool should_inline(const Node& node) const {
     const ValueId value = node.results[0];
     const Usage& usage = usage_[value];
-    if (usage.must_be_stored || graph_.values[value].stays_stored) return false;
+    if (usage.must_be_stored || graph_.values[value].stays_stored || is_narrow_result_[value]) return false;
     const double elements = elements_of(graph_, value);
     const std::vector<ValueId> operands = operands_of(node);
     const auto is_code = [&](ValueId operand) {
@@ -205,6 +207,7 @@ class Inliner {
   const TiledFinder& find_tiled_;
   const std::vector<Usage> usage_;
   const std::vector<bool> fixed_;
+  const std::vector<bool> is_narrow_result_;
   std::vector<const Node*> inlined_;
   std::vector<bool> is_reduction_;  // Or stored by the kernel of one.
   std::vector<bool> is_in_tiles_;   // Likewise, for a convolution on tensor cores.

@@ -49,7 +49,8 @@ std::vector<Region> run_passes(Graph& graph, const PassOptions& options) {
   if (is_cuda) stage("attention", [&](Graph&) { find_attention(graph, options.keeps_roundings); });
   stage("algebra", [&](Graph&) {
     if (options.keeps_roundings) return;
-    const std::vector<AlgebraicRewrite> rewrites = apply_algebra(graph, options.target);
+    const int64_t most_bytes = options.target.is_gpu ? options.peak_bytes.value_or(INT64_MAX) : INT64_MAX;
+    const std::vector<AlgebraicRewrite> rewrites = apply_algebra(graph, options.target, most_bytes);
     if (options.rewrites != nullptr) *options.rewrites = rewrites;
   });
   stage("unroll", [&](Graph&) {

@@ -83,7 +83,7 @@ std::vector<CompiledCase> compile_cases(const pt2::Program& program, const std::
                                         const Target& target, const GenerateOptions& options,
                                         Tf32Freedom tf32) {
   const std::vector<SizeCase> all = size_cases(program, example);
-  const auto peak_bytes = options.peak_memory == "eager" ? eager_peak_bytes(program) : std::nullopt;
+  const auto peak_bytes = options.peak_memory != "any" ? eager_peak_bytes(program) : std::nullopt;
   std::vector<CompiledCase> cases;
   for (const SizeCase& sizes : all) {
     CompiledCase& each = cases.emplace_back(CompiledCase{sizes});

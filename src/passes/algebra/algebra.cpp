@@ -40,7 +40,7 @@ void apply_rule(Graph& graph, const AlgebraRule& rule, std::vector<AlgebraicRewr
 
 }  // namespace
 
-std::vector<AlgebraicRewrite> apply_algebra(Graph& graph, const Target& target) {
+std::vector<AlgebraicRewrite> apply_algebra(Graph& graph, const Target& target, int64_t most_bytes) {
   const auto is_sum = [](const Node& node) {
     return node.kind == NodeKind::kReduce && node.monoid.name == "sum";
   };
@@ -51,7 +51,8 @@ std::vector<AlgebraicRewrite> apply_algebra(Graph& graph, const Target& target) 
 
   std::vector<AlgebraicRewrite> rewrites;
   apply_rule(
-      graph, [&](AlgebraWorkbench& bench, Node& node) { return move_sum(bench, node, target); }, rewrites);
+      graph, [&](AlgebraWorkbench& bench, Node& node) { return move_sum(bench, node, target, most_bytes); },
+      rewrites);
   double saved = 0;
   for (const AlgebraicRewrite& rewrite : rewrites) saved += rewrite.saved_steps;
   for (AlgebraicRewrite& rewrite : rewrites) rewrite.collapses = 2 * saved > steps;

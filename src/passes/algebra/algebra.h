@@ -18,6 +18,7 @@ struct AlgebraicRewrite {
   bool collapses = false;  // It saves some, and all the rewrites together save most of the model's.
 };
 
-std::vector<AlgebraicRewrite> apply_algebra(Graph& graph, const Target& target);
+// No rewrite adds a value of over `most_bytes`, unless it depends on weights alone.
+std::vector<AlgebraicRewrite> apply_algebra(Graph& graph, const Target& target, int64_t most_bytes);
 
 }  // namespace fusewright

@@ -292,7 +292,8 @@ double estimated_us(const Graph& graph, const Node& node, const Target& target, 
 
 }  // namespace
 
-std::optional<AlgebraicRewrite> move_sum(AlgebraWorkbench& bench, Node& sum, const Target& target) {
+std::optional<AlgebraicRewrite> move_sum(AlgebraWorkbench& bench, Node& sum, const Target& target,
+                                         int64_t most_bytes) {
   if (sum.kind != NodeKind::kReduce || sum.monoid != simple_monoid(Op::kAdd, DType::kF32))
     return std::nullopt;
   Graph& graph = bench.graph;
@@ -310,15 +311,17 @@ std::optional<AlgebraicRewrite> move_sum(AlgebraWorkbench& bench, Node& sum, con
   const Expr body = mover.run();
 
   double after_us = 0, steps_after = 0;
+  bool fits = true;
   for (const Node& node : bench.added()) {
     if (bench.is_fixed(graph.load(node.results[0], axes_over(graph.shape_of(node))))) continue;
     after_us += estimated_us(graph, node, target, node.factor_type.has_value());
     steps_after += static_cast<double>(graph.max_evaluations(node));
+    fits &= graph.max_bytes(node.results[0]) <= most_bytes;
   }
   const double before_us =
       estimated_us(graph, product, target, true) + estimated_us(graph, sum, target, false);
   const auto steps_before = static_cast<double>(graph.max_evaluations(product));
-  if (!body || kLeastGain * after_us > before_us || kLeastGain * steps_after > steps_before) {
+  if (!body || !fits || kLeastGain * after_us > before_us || kLeastGain * steps_after > steps_before) {
     bench.discard();
     return std::nullopt;
   }

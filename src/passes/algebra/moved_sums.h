@@ -14,6 +14,7 @@
 namespace fusewright {
 
 // If it is estimated to be much faster, turns `sum` into a Map of nodes that it adds to the workbench.
-std::optional<AlgebraicRewrite> move_sum(AlgebraWorkbench& bench, Node& sum, const Target& target);
+std::optional<AlgebraicRewrite> move_sum(AlgebraWorkbench& bench, Node& sum, const Target& target,
+                                         int64_t most_bytes);
 
 }  // namespace fusewright

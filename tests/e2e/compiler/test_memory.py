@@ -14,20 +14,20 @@ class Model(nn.Sequential):
     def __init__(self):
         super().__init__({layers})
 def get_inputs():
-    return [torch.randn(512, 2048)]
+    return [{example}]
 """
 LAYER = "nn.Linear(2048, 2048)"
 NETWORK = f"{LAYER}, nn.ReLU(), {LAYER}"
 SCALES = 4 * 512
 
 
-def model_file(fusewright, layers):
-    (path := fusewright.folder / "layers.py").write_text(MODEL.format(layers=layers))
+def model_file(fusewright, layers, example="torch.randn(512, 2048)"):
+    (path := fusewright.folder / "layers.py").write_text(MODEL.format(layers=layers, example=example))
     return path
 
 
-def exported(fusewright, layers, *options):
-    fusewright("export", model_file(fusewright, layers), "--output", "layers.pt2", *options)
+def exported(fusewright, layers, *options, **given):
+    fusewright("export", model_file(fusewright, layers, **given), "--output", "layers.pt2", *options)
     with zipfile.ZipFile(fusewright.folder / "layers.pt2") as archive:
         (name,) = (each for each in archive.namelist() if each.endswith("fusewright.json"))
         return json.loads(archive.read(name))
@@ -52,10 +52,24 @@ def test_a_network_is_planned_within_eagers_peak(fusewright, plan_for_hopper, lo
 
 
 def test_a_small_layer_of_few_rows_does_without_sums_in_parts(fusewright, plan_for_hopper):
-    source = MODEL.format(layers="nn.Conv1d(8, 100, 3), nn.Flatten(), nn.Linear(9000, 120)")
-    (fusewright.folder / "layers.py").write_text(source.replace("512, 2048", "12, 8, 92"))
-    fusewright("export", "layers.py", "--output", "layers.pt2")
+    layers = "nn.Conv1d(8, 100, 3), nn.Flatten(), nn.Linear(9000, 120)"
+    exported(fusewright, layers, example="torch.randn(12, 8, 92)")
     assert plan_for_hopper("layers.pt2")["peak_bytes"] <= 4 * 12 * (9000 + 120) + 512
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "nn.Conv2d(16, 512, 3, bias=False), nn.Softmax(1)",
+        "nn.Conv2d(16, 64, 3, bias=False), nn.MaxPool2d(3, 2)",
+        "nn.Conv2d(16, 64, 3, padding=1), nn.ZeroPad2d((0, -1, 0, 0))",
+        "nn.Conv2d(16, 64, 7), nn.AvgPool2d(4)",
+    ],
+)
+def test_a_16_bit_convolution_keeps_no_large_float32_sums(fusewright, plan_for_hopper, layers):
+    example = "torch.randn(128, 16, 64, 64).half()"
+    described = exported(fusewright, f"nn.Sequential({layers}).half()", example=example)
+    assert plan_for_hopper("layers.pt2")["peak_bytes"] <= described["peak_bytes"]
 
 
 def test_a_lone_matmul_takes_what_makes_it_fast(fusewright, plan_for_hopper):

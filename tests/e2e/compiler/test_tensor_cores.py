@@ -93,6 +93,27 @@ def test_images_of_whole_sectors_are_stored_from_registers(run_on_host):
     assert_close(ours, model(*inputs), rtol=2e-3, atol=2e-3)
 
 
+def test_16_bit_results_are_right_in_and_beyond_their_kernels(run_on_host):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            layers = (torch.nn.Conv2d(8, 12, 3, groups=1 + n % 2, bias=n < 4) for n in range(8))
+            self.layers = torch.nn.ModuleList(layers).half()
+
+        def forward(self, image):
+            y = [layer(image) for layer in self.layers]
+            pool = torch.nn.functional.max_pool2d
+            return [
+                *(y[0].softmax(1), y[1].relu().amin(1), pool(y[2], 2), pool(y[4], 3, 2)),
+                *((y[3] + y[5]).relu(), y[6].float().square().cumsum(3), y[7][:, :, ::2].mT + 1),
+            ]
+
+    torch.manual_seed(0)
+    model, inputs = Model(), [torch.randn(2, 8, 11, 14).half()]
+    for ours in run_on_host(model, inputs, ["specialised", "then sweeps"])[1]:
+        assert_close(ours, model(*inputs), rtol=3e-3, atol=3e-3)
+
+
 def test_long_filters_run_on_tensor_cores(run_on_host):
     class Model(torch.nn.Module):
         def __init__(self):
