@@ -53,6 +53,10 @@ Comparison apply_promise(const std::vector<ErrorSums>& parts, const Compared& co
   if (sums.mismatches > 0) {
     result.fault =
         fmt::format("{} of {} elements differ in being NaN or infinite", sums.mismatches, compared.count);
+  } else if (result.error > result.allowed_error && compared.truth_dtype != DType::kF64 &&
+             result.eager_error == 0) {
+    result.fault = fmt::format("it is {:.2e} from eager's result, where {:.2e} is allowed", result.error,
+                               result.allowed_error);
   } else if (result.error > result.allowed_error) {
     result.fault = fmt::format("the error against float64 is {:.2e}, where eager's is {:.2e}", result.error,
                                result.eager_error);

@@ -15,6 +15,24 @@ class Model(torch.nn.Module):
 def get_inputs():
     return [torch.randn(1, 16, 10, 10), torch.randn(64, 32)]
 """
+CAPTURING_MODEL = """
+import torch
+from torch import nn
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        layers = [nn.Conv2d(4, 4, 3), *(nn.BatchNorm2d(4) for _ in range(4))]
+        self.layers = nn.ModuleList(layers)
+        self.block = lambda x: self.layers[1](layers[0](x))
+        self.steps = [lambda x, norm=layers[2]: norm(x).sin(), lambda x, *, norm=layers[3]: norm(x).tanh()]
+        layers[0].register_forward_hook(lambda _layer, _inputs, y: layers[4](y).relu())
+        self.activation = nn.functional.relu
+    def forward(self, x):
+        x = self.steps[1](self.steps[0](self.block(x)))
+        return x if self.activation is nn.functional.relu else -x
+def get_inputs():
+    return [torch.randn(4, 4, 20, 20)]
+"""
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -40,6 +58,17 @@ class ModelNew(Model):
     judge = ["evaluate", "kernelbench", "--impl", "kernel.py", "--reference", "model.py", "--no-defense"]
     assert fusewright.json(*judge, "--precision", "tf32", environment=NO_GPU)["verdict"] == "passed"
     assert fusewright.json(*judge, environment=NO_GPU, status=1)["verdict"] == "wrong"
+
+
+def test_layers_that_functions_capture_are_in_the_float64_model_too(fusewright, generate):
+    (model := fusewright.folder / "model.py").write_text(CAPTURING_MODEL)
+    checks = generate(model, "--mode", "train").report["accuracy"]
+    assert {each["against"] for each in checks} == {"float64"}
+    assert max(each["eager_error"] for each in checks if each["inputs"] == "signed") < 1e-4
+
+    (fusewright.folder / "kernel.py").write_text("from reference import Model as ModelNew\n")
+    judge = ["evaluate", "kernelbench", "--impl", "kernel.py", "--reference", "model.py", "--no-defense"]
+    assert fusewright.json(*judge)["cases"][0]["basis"] == "float64"
 
 
 @pytest.mark.gpu

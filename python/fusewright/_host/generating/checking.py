@@ -1,7 +1,6 @@
 """Runs a generated module beside the user's model, and beside that model in float64."""
 
 import contextlib
-import copy
 import functools
 import gc
 import time
@@ -15,6 +14,7 @@ from torch.utils._pytree import tree_flatten
 from .. import tf32
 from ..errors import blaming_user
 from ..instruments import compare
+from ..model_copies import copy_of_model
 from ..model_files import import_file, seed_everything
 from ..references import (
     INPUT_FAMILIES,
@@ -48,7 +48,7 @@ class Trio:
         self.twin, self.drops_out = subject.build_twin(module.ModelNew), hasattr(module, "reserve_draws")
         self.twin.load_state_dict(subject.model.state_dict())
         self.is_large = sum(each.nbytes for each in tensors_in(subject.inputs(0))) > 1 << 28
-        self.wide = widen_weights(copy.deepcopy(subject.model))
+        self.wide = widen_weights(copy_of_model(subject.model))
         self.state = copied(subject.model.state_dict()) if writes_state else None
 
     def call(self, model: torch.nn.Module, inputs: list[Any]) -> Any:

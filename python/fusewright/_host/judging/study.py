@@ -1,12 +1,12 @@
 """One case of a problem: its current inputs, and what the reference makes of them."""
 
-import copy
 import gc
 from typing import Any
 
 import torch
 
 from ..errors import HostError, blaming_user
+from ..model_copies import copy_of_model
 from ..model_files import seed_everything
 from . import families
 from .observation import kilobytes_in
@@ -118,4 +118,4 @@ class Study:
         return self.eager
 
     def model_copy(self) -> Any:
-        return copy.deepcopy(self.problem.model) if self.problem.kernelbench else self.problem.model
+        return copy_of_model(self.problem.model) if self.problem.kernelbench else self.problem.model
