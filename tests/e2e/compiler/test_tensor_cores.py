@@ -93,40 +93,18 @@ def test_images_of_whole_sectors_are_stored_from_registers(run_on_host):
     assert_close(ours, model(*inputs), rtol=2e-3, atol=2e-3)
 
 
-def test_16_bit_results_are_right_in_and_beyond_their_kernels(run_on_host):
-    class Model(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            layers = (torch.nn.Conv2d(8, 12, 3, groups=1 + n % 2, bias=n < 4) for n in range(8))
-            self.layers = torch.nn.ModuleList(layers).half()
-
-        def forward(self, image):
-            y = [layer(image) for layer in self.layers]
-            pool = torch.nn.functional.max_pool2d
-            return [
-                *(y[0].softmax(1), y[1].relu().amin(1), pool(y[2], 2), pool(y[4], 3, 2)),
-                *((y[3] + y[5]).relu(), y[6].float().square().cumsum(3), y[7][:, :, ::2].mT + 1),
-            ]
-
+def test_16_bit_results_are_right_in_and_beyond_their_kernels(run_on_host, models, load):
+    source = load(models / "narrow_results.py")
     torch.manual_seed(0)
-    model, inputs = Model(), [torch.randn(2, 8, 11, 14).half()]
+    model, inputs = source.Model(), source.get_inputs()
     for ours in run_on_host(model, inputs, ["specialised", "then sweeps"])[1]:
         assert_close(ours, model(*inputs), rtol=3e-3, atol=3e-3)
 
 
-def test_long_filters_run_on_tensor_cores(run_on_host):
-    class Model(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.grouped = torch.nn.Conv1d(32, 24, 128, padding=64, groups=2)
-            self.strided = torch.nn.Conv1d(1, 21, 251, stride=5)
-            self.transposed = torch.nn.ConvTranspose1d(9, 8, 70, stride=2)
-
-        def forward(self, features, sound):
-            return [self.grouped(features), self.strided(sound), self.transposed(features[:, :9])]
-
+def test_long_filters_run_on_tensor_cores(run_on_host, models, load):
+    source = load(models / "long_filters.py")
     torch.manual_seed(0)
-    model, inputs = Model(), [torch.randn(2, 32, 75), torch.randn(2, 1, 700)]
+    model, inputs = source.Model(), source.get_inputs()
     schedules, results = run_on_host(model, inputs, ["specialised", "lockstep"])
     assert len(schedules) == 2 * 3 and all(each.startswith("tiled") for each in schedules)
     for ours in results:
@@ -259,14 +237,14 @@ def test_unusual_gates_are_right(run_on_host):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    "file", ["hard_values.py", "tiles.py", "image_layouts.py", "many_rows.py", "gates.py"]
+    "name", ["hard_values", "tiles", "image_layouts", "many_rows", "gates", "long_filters", "narrow_results"]
 )
-def test_every_candidate_is_right_on_a_gpu(generate, models, file):
+def test_every_candidate_is_right_on_a_gpu(generate, models, name):
     generated = generate(
-        models / file, "--no-library", "--peak-memory", "any", "--budget", 120, backend="cuda"
+        models / f"{name}.py", "--no-library", "--peak-memory", "any", "--budget", 120, backend="cuda"
     )
     assert not [each for step in generated.report["steps"] for each in step["candidates"] if "fault" in each]
     assert any(step["schedule"].startswith("tiled") for step in generated.report["steps"])
-    if file == "hard_values.py":
+    if name == "hard_values":
         model, new, inputs = generated.pair()
         assert_every_element_is_near(new(*inputs), model, inputs)
