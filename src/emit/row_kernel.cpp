@@ -110,7 +110,7 @@ Expr RowKernelWriter::steps_of(const Stretch& columns) const {
 
 Expr RowKernelWriter::open_steps(const Stretch& columns, const std::string& first, const std::string& last) {
   const Expr step = axis(kStepAxis, steps_of(columns));
-  if (context_.is_gpu)
+  if (context_.is_gpu && schedule_.unrolls)
     code_.line("#pragma unroll{}", schedule_.resident || steps_of(columns)->range.high <= 16 ? ""
                                    : lanes_ > 2                                              ? " 4"
                                                                                              : " 8");

@@ -106,6 +106,14 @@ size_t dimension_of_columns(const TiledForm& form) {
   return found;
 }
 
+// Two columns leave most of a tile empty. That still pays where many channels' windows overlap on chip.
+bool has_enough_columns(const TiledForm& form) {
+  const int64_t columns = form.count(&TiledDimension::columns)->range.high;
+  const auto overlaps = [](const TiledDimension& each) { return each.window && each.window->reach() > 0; };
+  return columns >= kFewestColumnsOfTiles || (columns == 2 && form.reduced[0]->range.high >= kDepthOfStep &&
+                                              std::ranges::any_of(form.dimensions, overlaps));
+}
+
 bool assign_roles(TiledForm& form) {
   const Index axes = axes_over(form.shape);
   const auto first_slid = std::ssize(form.shape) - std::ssize(form.reduced) + 1;
@@ -129,8 +137,7 @@ bool assign_roles(TiledForm& form) {
   const bool last_is_slid = form.dimensions[form.shape.rend() - last - 1].window.has_value();
   const bool has_windows = form.shape.rend() - last > first_slid && first_slid > 1;
   return (has_windows ? last_is_slid : form.columns_are_neighbours) &&
-         form.count(&TiledDimension::rows)->range.high >= kFewestRowsOfTiles &&
-         form.count(&TiledDimension::columns)->range.high >= kFewestColumnsOfTiles;
+         form.count(&TiledDimension::rows)->range.high >= kFewestRowsOfTiles && has_enough_columns(form);
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <set>
 #include <utility>
 
 #include "ir/arithmetic.h"
@@ -18,7 +17,6 @@ namespace {
 
 constexpr int64_t kBytesThatLeaveTheCache = 4 << 20;
 constexpr int64_t kLongestNearStep = 4;  // As a pool's stride is.
-constexpr int64_t kMostReadsOfStrip = 400;
 
 bool steps_by_one(Expr offset, Expr direction, int64_t distance) {
   const Expr step = substitute(offset, direction, distance) - substitute(offset, direction, 0);
@@ -36,19 +34,6 @@ bool is_vector(Expr offset, Expr direction, int lanes) {
     return !first.depends_on(lane) && divide_exactly(first, lanes);
   };
   return starts_vector(own - lane) || starts_vector(own + lane - (lanes - 1));
-}
-
-// The constants that the row is split by, as its own divisors.
-std::set<int64_t> radices_of_row(const Sweeps& sweeps) {
-  std::set<int64_t> radices;
-  for (const Expr expr : post_order(sweeps.expressions())) {
-    if (!expr.is(Op::kFloorDiv) && !expr.is(Op::kMod)) continue;
-    const bool is_inner = expr[0].is(Op::kFloorDiv) && expr[0][0] == sweeps.row();
-    if (expr[0] != sweeps.row() && !is_inner) continue;
-    const int64_t radix = (is_inner ? expr[0][1] * expr[1] : expr[1]).as_integer().value_or(0);
-    if (radix > 1 && divide_exactly(sweeps.rows, radix)) radices.insert(radix);
-  }
-  return radices;
 }
 
 Contiguity contiguity_along(Expr direction, const Sweeps& sweeps, const std::vector<Slot>& slots) {
@@ -146,39 +131,6 @@ std::optional<int64_t> broadcast_period(const Sweeps& sweeps, const std::vector<
 int rows_sharing_broadcast(const Sweeps& sweeps, int64_t period) {
   const int64_t repeats = sweeps.rows->range.high / period;
   return static_cast<int>(ceil_divide(repeats, ceil_divide(repeats, 64)));
-}
-
-std::optional<Sweeps> in_strips(const Sweeps& sweeps, int height) {
-  if (sweeps.columns != 1 || sweeps.scatters || !sweeps.reductions.empty()) return std::nullopt;
-  const auto reads_in = [](const Sweeps& some) {
-    return std::ssize(find_all(Op::kRead, some.expressions()));
-  };
-  const int64_t reads = reads_in(sweeps);
-  if (reads < 3 || reads * height > kMostReadsOfStrip) return std::nullopt;
-  std::set<int64_t> radices = radices_of_row(sweeps);
-  if (const auto rows = sweeps.rows.as_integer()) radices.insert(*rows);
-  for (auto next = radices.begin(); next != radices.end() && std::next(next) != radices.end(); ++next) {
-    const int64_t width = *next;
-    const int64_t lines = *std::next(next) / width;
-    if (*std::next(next) % width != 0 || lines < height || width < 32) continue;
-    // Clamped here, the first line of a strip would hide that its neighbours' windows overlap.
-    const Expr image = axis(kMaxAxes - 1, sweeps.rows / (width * lines));
-    const Expr first = axis(kMaxAxes - 2, lines - height + 1);
-    const Expr across = axis(kMaxAxes - 3, width);
-    const Shape extents = {sweeps.rows / (width * lines), ceil_div(Expr(lines), height), width};
-    Sweeps strips{.rows = element_count(extents)};
-    for (int line = 0; line < height; ++line) {
-      Sweeps own = sweeps;
-      own.rewrite(Rewriter().replace(sweeps.row(), (image * lines + first + line) * width + across));
-      strips.stores.insert(strips.stores.end(), own.stores.begin(), own.stores.end());
-    }
-    if (reads_in(strips) > 7 * height * reads / 10) continue;
-    Index place = unflatten(strips.row(), extents);
-    place[1] = minimum(place[1] * height, lines - height);
-    strips.rewrite(Rewriter().replace(Index{image, first, across}, place));
-    return strips;
-  }
-  return std::nullopt;
 }
 
 std::optional<int64_t> innermost_extent(const Sweeps& sweeps) {

@@ -40,10 +40,6 @@ Sweeps in_tiles(const Sweeps& sweeps, int64_t stride, const std::vector<int>& ru
 std::optional<int64_t> broadcast_period(const Sweeps& sweeps, const std::vector<Slot>& slots);
 int rows_sharing_broadcast(const Sweeps& sweeps, int64_t period);
 
-// The same map with each row doing `height` rows that lie above one another in an image. Nothing unless their
-// windows overlap enough to save many reads. A strip that would overhang moves up.
-std::optional<Sweeps> in_strips(const Sweeps& sweeps, int height);
-
 // The shortest run of rows, of a useful length, along which no subscript wraps around.
 std::optional<int64_t> innermost_extent(const Sweeps& sweeps);
 

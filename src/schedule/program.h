@@ -23,12 +23,13 @@ struct SweepSchedule {
   bool resident = false;  // What several sweeps read stays in registers.
   bool serial = false;    // On a CPU: too little work to wake the other cores for.
   int cluster = 1;        // How many blocks a row's threads are spread over.
+  bool unrolls = true;    // Its loop over the columns, unless each step is long already.
 };
 
 struct SweepProgram {
   Sweeps sweeps;
   SweepSchedule schedule;
-  std::vector<int> tile_runs;  // That the rows have been reordered by. See in_tiles() and in_strips().
+  std::vector<int> tile_runs;  // That the rows have been reordered by. See in_tiles() and strips.h.
 };
 
 // The tile that one instance of a Triton kernel works on. Triton lays it over the threads.

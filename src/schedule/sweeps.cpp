@@ -11,6 +11,7 @@
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
 #include "schedule/access_patterns.h"
+#include "schedule/strips.h"
 
 namespace fusewright {
 namespace {
@@ -45,6 +46,7 @@ class Proposals {
     }
     if (transposed_stride_) propose_transposing_maps();
     if (target_.is_gpu && !transposed_stride_) propose_reusing_maps();
+    if (target_.is_gpu) propose_reductions_in_strips();
     std::ranges::stable_sort(proposals_, {}, &std::pair<double, SweepProgram>::first);
     std::vector<SweepProgram> programs;
     for (auto& [distance, program] : proposals_) {
@@ -190,10 +192,26 @@ class Proposals {
     }
   }
 
+  void propose_reductions_in_strips() {
+    for (const auto& [strips, height, cost] : reductions_in_strips(sweeps_)) {
+      const auto rows = static_cast<double>(strips.rows->range.high);
+      for (const int down : {1, 4, 8, 16, 32}) {
+        if (down > 1 && 2 * down > strips.columns->range.high) continue;
+        const double distance = std::log2(cost) + 0.15 * std::log2(down) + 0.8 * underfill(rows * down);
+        const SweepSchedule schedule = {.row_threads = 256 / down, .column_threads = down, .unrolls = false};
+        proposals_.push_back({distance, {strips, schedule, {1, height}}});
+      }
+    }
+  }
+
   bool is_small() const { return !target_.is_gpu && rows_ * columns_ * size_ < 100'000; }
 
   void propose_gpu_columns() {
-    for (const auto& [lanes, distance] : gpu_lane_choices(sweeps_.rows, pattern_.by_rows)) {
+    // Only vectors can stay in registers from one sweep to the next.
+    const int widest = pattern_.by_rows.widest_vector;
+    const bool is_limited = pattern_.sweeps_again && widest > 1 && divide_exactly(sweeps_.rows, widest);
+    const Expr extent = is_limited ? Expr(widest) : sweeps_.rows;
+    for (const auto& [lanes, distance] : gpu_lane_choices(extent, pattern_.by_rows)) {
       const int64_t vectors = rows_ / lanes;
       for (const auto& [across, down] : {std::pair{256, 1},
                                          {64, 1},

@@ -7,6 +7,7 @@
 
 #include "ir/interval.h"
 #include "schedule/access_patterns.h"
+#include "schedule/strips.h"
 
 namespace fusewright {
 namespace {

@@ -111,6 +111,18 @@ def test_long_filters_run_on_tensor_cores(run_on_host, models, load):
         assert_close(ours, model(*inputs), rtol=3e-3, atol=3e-3)
 
 
+def test_large_windows_of_few_channels_share_their_reads(run_on_host, models, load):
+    source = load(models / "large_windows.py")
+    torch.manual_seed(0)
+    model, inputs = source.Model(), source.get_inputs()
+    schedules, results = run_on_host(model, inputs, ["tiles=1x"])
+    assert sum("tiles=1x" in each for each in schedules) == 7
+    assert sum(each.startswith("tiled") for each in schedules) == 1
+    ours, truths = results[0], model(*inputs)
+    assert_close(ours[:3] + ours[4:7], truths[:3] + truths[4:7])
+    assert_close(ours, truths, rtol=3e-3, atol=3e-3)
+
+
 def test_convolutions_that_tiles_cannot_take_are_left_to_the_library(plan_for_hopper, fusewright):
     (fusewright.folder / "filters.py").write_text(
         "import torch\n"
@@ -237,7 +249,17 @@ def test_unusual_gates_are_right(run_on_host):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    "name", ["hard_values", "tiles", "image_layouts", "many_rows", "gates", "long_filters", "narrow_results"]
+    "name",
+    [
+        "hard_values",
+        "tiles",
+        "image_layouts",
+        "many_rows",
+        "gates",
+        "long_filters",
+        "narrow_results",
+        "large_windows",
+    ],
 )
 def test_every_candidate_is_right_on_a_gpu(generate, models, name):
     generated = generate(
