@@ -17,7 +17,7 @@ included, stays a PyTorch call between the generated kernels, and is an error wi
   Elsewhere they are left to PyTorch, as are other large 16-bit matmuls, 16-bit `scaled_dot_product_attention`,
   `embedding_bag`, `sort` and `topk`. `--no-library` generates them all. Tied elements are then sorted stably.
 - A convolution with over 1,024 taps along one dimension, or a transposed one with a stride over 16, is left to PyTorch
-  on Hopper too, unless its groups have only one or two output channels. Tiles with over 64 taps have not been run on a GPU.
+  on Hopper too, unless its groups have only one or two output channels.
 - A recurrent layer is a matmul over all its steps, and one kernel that loops over them. It is left to PyTorch if its
   weights do not stay on chip or its batch is large. With `--no-library`, a projected LSTM is unrolled, as is any
   recurrent layer in Triton. Dropout between its layers keeps it a call.

@@ -10,6 +10,7 @@ namespace fusewright {
 inline constexpr int64_t kMostTaps = 1024;
 inline constexpr int64_t kMostPhases = 16;
 
+// Unless many channels' windows overlap, when two are enough.
 inline constexpr int64_t kFewestColumnsOfTiles = 3;
 
 }  // namespace fusewright

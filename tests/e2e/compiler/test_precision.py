@@ -83,7 +83,9 @@ def test_layers_that_functions_capture_are_in_the_float64_model_too(fusewright, 
     ],
 )
 def test_the_models_own_settings_hold_unless_overridden(fusewright, setting, precision, expected):
-    (fusewright.folder / "model.py").write_text(MODEL.format(setting=setting))
+    # Tiny products are not worth splitting.
+    larger = MODEL.replace("1, 16, 10, 10", "64, 16, 64, 64").replace("64, 32", "262144, 32")
+    (fusewright.folder / "model.py").write_text(larger.format(setting=setting))
     options = ["--no-library", "--no-benchmark", "--budget", 0, "--precision", precision]
     report = fusewright.json("generate", "model.py", "--output", "module.py", *options)
     assert arithmetic_of(report) == expected

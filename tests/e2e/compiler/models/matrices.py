@@ -24,7 +24,7 @@ class Model(nn.Module):
             a.mT @ b,
             (a.bfloat16() @ a.bfloat16().mT).mT,
             a.half().mT @ b.half().relu(),
-            torch._int_mm((a[0, :24] * 9).to(torch.int8), (a[1, :16] * 9).to(torch.int8).T),
+            torch._int_mm((a[0, :24, :296] * 9).to(torch.int8), (a[1, :16, :296] * 9).to(torch.int8).T),
             b.double().mT @ b.double(),
         ]
 
